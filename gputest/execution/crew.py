@@ -12,7 +12,8 @@ from typing import Protocol
 from gputest.execution import messages
 from gputest.execution.output import Remains
 from gputest.execution.placement import Demand, Occupant, Placement
-from gputest.execution.scheduler import Scheduler, Unit
+from gputest.execution.scheduling.scheduler import Scheduler
+from gputest.execution.scheduling.units import Unit
 from gputest.execution.watchdog import Watchdog
 
 

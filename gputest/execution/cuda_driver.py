@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from time import monotonic
 
@@ -29,17 +30,28 @@ def is_initialised() -> bool:
 
 
 class Contexts:
-    """Never loads the driver, initialises it or creates a context."""
+    """Checking never loads the driver, initialises it or creates a context."""
 
     def __init__(self, gpu_expected: bool) -> None:
         # Looking for the driver costs as much as an empty test. No context is made this fast.
         self._interval = 0.0 if gpu_expected else 0.02
         self._next_look = 0.0
         self._driver: ctypes.CDLL | None = None
+        self._maker: threading.Thread | None = None
         self.found_one = False
+
+    def make_one_meanwhile(self) -> None:
+        self._maker = threading.Thread(target=make_a_context, args=[False], daemon=True)
+        self._maker.start()
+
+    def wait_until_made(self) -> None:
+        if self._maker is not None:
+            self._maker.join()
 
     def wait_for_the_gpu(self) -> str | None:
         """Waits for all work, and returns the error of a context that has faulted."""
+        if self._maker is not None and self._maker.is_alive():
+            return None  # Nothing can have run yet, and the driver would keep us waiting.
         if self._driver is None and monotonic() >= self._next_look:
             self._driver, self._next_look = _loaded_driver(), monotonic() + self._interval
         if (driver := self._driver) is None:
@@ -81,19 +93,16 @@ def _error_text(driver: ctypes.CDLL, status: int) -> str:
     )
 
 
-def make_a_context() -> str | None:
+def make_a_context(try_it: bool = True) -> str | None:
     """The primary one, which every library then shares. Returns the error, if there is one."""
     try:
         driver = ctypes.CDLL(_LIBRARY)
     except OSError:
         return None  # With no library to ask, there is no sign of harm.
     context = ctypes.c_void_p()
-    status = (
-        driver.cuInit(0)
-        or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-        or driver.cuCtxPushCurrent_v2(context)
-        or driver.cuCtxSynchronize()
-    )
+    status = driver.cuInit(0) or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    if try_it and not status:
+        status = driver.cuCtxPushCurrent_v2(context) or driver.cuCtxSynchronize()
     return _error_text(driver, status) if status not in (0, _OUT_OF_MEMORY) else None
 
 

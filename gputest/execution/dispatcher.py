@@ -10,9 +10,10 @@ from gputest.execution.crew import Crew, RunningTest, Stage, Worker, Workers
 from gputest.execution.cuda_driver import UNUSABLE_ADVICE
 from gputest.execution.narrowing import narrowed
 from gputest.execution.output import MAX_OUTPUT
-from gputest.execution.pacing import PacedScheduler, Pacer
 from gputest.execution.placement import Placement
-from gputest.execution.scheduler import Scheduler, units_of
+from gputest.execution.scheduling.pacing import PacedScheduler, Pacer
+from gputest.execution.scheduling.scheduler import Scheduler
+from gputest.execution.scheduling.units import units_of
 from gputest.execution.sizing import Growth
 from gputest.plan import Plan, Timeouts
 from gputest.quantities import format_size
@@ -251,7 +252,7 @@ class Dispatcher:
             self._pacer = Pacer(plan, plan.budget, selection, self._placement)
             crew.scheduler = PacedScheduler(self._pacer, timings, crew.size)
         else:
-            units = units_of(tests, self._placement.demand_of, timings)
+            units = units_of(tests, self._placement.demand_of)
             crew.scheduler = Scheduler(units, timings, crew.size)
         self._growth = Growth(len(tests), start_up=self._clock())
 
@@ -344,7 +345,7 @@ class Dispatcher:
     ) -> None:
         if self._growth is not None and self._crew.scheduler is not None:
             self._growth.note(result.duration)
-            self._crew.scheduler.note_duration(result.nodeid, result.duration)
+            self._crew.scheduler.note(result)
         if self._pacer is not None:
             self._pacer.note(result)
         self._emit(events.TestFinished(result, cost))

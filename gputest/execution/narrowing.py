@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gputest.execution.messages import Described
-from gputest.execution.pacing import Pacer
 from gputest.execution.placement import Placement
-from gputest.execution.scheduler import groups_of
+from gputest.execution.scheduling.pacing import Pacer
+from gputest.execution.scheduling.units import groups_of
 from gputest.plan import Plan
 from gputest.records.events import SelectedTest, TestsSelected
 from gputest.selection.choosing import LeftOut

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import threading
 import warnings
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -78,7 +77,7 @@ class Worker:
         self._contexts = cuda_driver.Contexts(gpu_expected=bool(assignment.order.gpus))
         self._faults = Faults(self._contexts, self._end_for_a_fault, assignment.sanitizer)
         self._fixture_costs = FixtureCosts()
-        self._early_context: tuple[threading.Thread, dict[str, str]] | None = None
+        self._read_by_early_context: dict[str, str] | None = None
         self._collected = False
         self._current: Candidate | None = None
         self._next: messages.Next | None = None
@@ -119,15 +118,13 @@ class Worker:
         """Only if these tests made one last time."""
         before, order = self._plan.workload_before, self._assignment.order
         if before and before.uses_cuda and order.gpus and not (order.cold or self._plan.list_only):
-            thread = threading.Thread(target=cuda_driver.make_a_context, daemon=True)
-            self._early_context = thread, _cuda_variables()
-            thread.start()
+            self._read_by_early_context = _cuda_variables()
+            self._contexts.make_one_meanwhile()
 
     def _variables_set_too_late(self) -> list[str]:
         missed = self._assignment.preloaded.missed_changes(os.environ)
-        if self._early_context is not None:
-            thread, seen = self._early_context
-            thread.join()
+        if (seen := self._read_by_early_context) is not None:
+            self._contexts.wait_until_made()
             missed += {name for name, _ in seen.items() ^ _cuda_variables().items()}
         return missed
 

@@ -1,6 +1,7 @@
 """How long tests took before. It decides where and when they run, and never which."""
 
 import contextlib
+import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -8,9 +9,12 @@ from gputest.nodeids import file_of
 from gputest.records import events
 from gputest.records.codec import decode, encode, read_json
 from gputest.records.state import StateFolder, replace_file
+from gputest.records.warm_ups import TimedTest, take_out_warm_ups
 
 SCHEMA = 1
 
+#: Seconds. What is shorter cannot leave the other workers idle for long.
+LONG = 0.5
 #: A test that is quicker is not worth remembering.
 _SHORTEST = 0.05
 _MAX_TESTS, _MAX_RUNS = 20_000, 200
@@ -29,8 +33,11 @@ class Timings:
     #: By node id: the test alone, and its kernels when they last had to be compiled.
     tests: dict[str, float] = field(default_factory=dict)
     compiles: dict[str, float] = field(default_factory=dict)
-    #: By file: what one worker spends on its module and class fixtures.
+    #: By file: what one worker spends on its module and class fixtures, what its first test there
+    #: takes beyond the others, and the median of its tests.
     fixtures: dict[str, float] = field(default_factory=dict)
+    warm_ups: dict[str, float] = field(default_factory=dict)
+    paces: dict[str, float] = field(default_factory=dict)
     #: By a digest of the command line.
     runs: dict[str, Workload] = field(default_factory=dict)
 
@@ -55,27 +62,46 @@ class TimingsFile:
         timings = self.timings
         if timings.schema > SCHEMA or not self._finished:
             return
+        total = self._learn()
+        if run is not None:
+            timings.runs.pop(run, None)
+            uses_cuda = any(event.cost.has_context for event in self._finished)
+            timings.runs[run] = Workload(round(total, 3), uses_cuda)
+        by_file = timings.fixtures, timings.warm_ups, timings.paces
+        for table in (timings.tests, timings.compiles, *by_file, timings.runs):
+            for oldest in list(table)[: -(_MAX_RUNS if table is timings.runs else _MAX_TESTS)]:
+                del table[oldest]
+        with contextlib.suppress(OSError):
+            replace_file(self._file, encode(timings))
+
+    def _learn(self) -> float:
+        """Returns the seconds of all the tests, without compiling, fixtures and warm-ups."""
+        timings, tests = self.timings, []
         fixtures: dict[tuple[str, str | None], float] = defaultdict(float)
-        total = 0.0
         for event in self._finished:
             result, cost = event.result, event.cost
             own = max(0.0, result.duration - cost.compiling - cost.fixtures)
-            total += own
-            _remember(timings.tests, result.nodeid, own)
+            tests.append(TimedTest(result.nodeid, result.worker, own))
             if cost.compiling:
                 _remember(timings.compiles, result.nodeid, cost.compiling)
             fixtures[file_of(result.nodeid), result.worker] += cost.fixtures
         for (file, _), seconds in sorted(fixtures.items(), key=lambda each: each[1]):
             _remember(timings.fixtures, file, seconds)
-        if run is not None:
-            timings.runs.pop(run, None)
-            uses_cuda = any(event.cost.has_context for event in self._finished)
-            timings.runs[run] = Workload(round(total, 3), uses_cuda)
-        for table in (timings.tests, timings.compiles, timings.fixtures, timings.runs):
-            for oldest in list(table)[: -(_MAX_RUNS if table is timings.runs else _MAX_TESTS)]:
-                del table[oldest]
-        with contextlib.suppress(OSError):
-            replace_file(self._file, encode(timings))
+
+        pairs = zip(tests, self._finished, strict=True)
+        called = [test for test, event in pairs if not event.result.was_skipped]
+        long_before = {name for name, seconds in timings.tests.items() if seconds >= LONG}
+        for file, seconds in take_out_warm_ups(called, timings.warm_ups, long_before).items():
+            _remember(timings.warm_ups, file, seconds)
+
+        by_file = defaultdict(list)
+        for test in tests:
+            _remember(timings.tests, test.nodeid, test.seconds)
+            by_file[file_of(test.nodeid)].append(test.seconds)
+        for file, each in by_file.items():
+            timings.paces.pop(file, None)
+            timings.paces[file] = round(statistics.median(each), 4)
+        return sum(test.seconds for test in tests)
 
 
 def _remember(table: dict[str, float], name: str, seconds: float) -> None:

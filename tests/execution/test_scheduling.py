@@ -3,8 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gputest.execution.placement import Demand
-from gputest.execution.scheduler import Scheduler, units_of
+from gputest.execution.scheduling.scheduler import Scheduler
+from gputest.execution.scheduling.units import units_of
 from gputest.records.events import SelectedTest
+from gputest.records.model import Outcome, Result
 from gputest.records.timings import Timings
 
 ANYWHERE = Demand(frozenset([0]))
@@ -20,21 +22,29 @@ class TestB(TestA): pass
 @given(st.lists(st.sets(st.sampled_from("abcd"), max_size=2), max_size=40), st.randoms())
 def test_every_test_is_handed_out_once_and_groups_stay_whole(groups, random):
     tests = [
-        SelectedTest(f"t{at // 5}[{at}]", "f", groups=tuple(names))
+        SelectedTest(f"f{at // 10}::t{at // 5}[{at}]", "f", groups=tuple(names))
         for at, names in enumerate(groups)
     ]
-    timings = Timings(tests={test.id: random.random() for test in tests})
-    scheduler = Scheduler(units_of(tests, lambda _: ANYWHERE, timings), timings, 3)
+    timings = Timings(
+        tests={test.id: random.random() for test in tests},
+        warm_ups={f"f{at}": random.random() for at in range(4)},
+    )
+    scheduler = Scheduler(units_of(tests, lambda _: ANYWHERE), timings, 3)
     handed = []
     while scheduler.has_work:
         worker = random.choice("xyz")
         unit = scheduler.take(worker, lambda _: True)
+        if unit is None:  # It would leave. Its work is with another, who must then get it.
+            scheduler.forget(worker)
+            others = (scheduler.take(name, lambda _: True) for name in "xyz")
+            unit = next(filter(None, others))
         if random.random() < 0.2:
             scheduler.give_back(worker, unit)
             scheduler.forget(worker)
         else:
             handed.append([int(name.partition("[")[2][:-1]) for name in unit.tests])
-            scheduler.note_duration(unit.tests[0], random.uniform(0, 3))
+            seconds = random.uniform(0, 3)
+            scheduler.note(Result(unit.tests[0], Outcome.PASSED, worker=worker, duration=seconds))
     assert sorted(at for unit in handed for at in unit) == list(range(len(tests)))
     assert all(unit == sorted(unit) for unit in handed)
     for name in "abcd":

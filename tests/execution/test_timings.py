@@ -7,19 +7,29 @@ import pytest
 
 from gputest.execution import sizing
 from gputest.execution.placement import Demand
-from gputest.execution.scheduler import Scheduler, units_of
+from gputest.execution.scheduling.scheduler import Scheduler
+from gputest.execution.scheduling.units import units_of
 from gputest.records.events import SelectedTest
+from gputest.records.model import Outcome, Result
 from gputest.records.timings import Timings
+from gputest.records.warm_ups import TimedTest, take_out_warm_ups
 
 TESTS = [SelectedTest(f"{file}::{number}", file) for file in "ab" for number in range(3)]
 
 
 def scheduler_of(tests, timings, workers=4):
-    return Scheduler(units_of(tests, lambda _: Demand(frozenset([0])), timings), timings, workers)
+    return Scheduler(units_of(tests, lambda _: Demand(frozenset([0]))), timings, workers)
 
 
-def take(scheduler):
-    return " ".join(scheduler.take("gw0", lambda _: True).tests)
+def take(scheduler, worker="gw0"):
+    unit = scheduler.take(worker, lambda _: True)
+    return unit and " ".join(unit.tests)
+
+
+def note(scheduler, nodeid, seconds, compiling=0.0):
+    scheduler.note(
+        Result(nodeid, Outcome.PASSED, worker="gw0", duration=seconds, compiling=compiling)
+    )
 
 
 def handed_out(timings):
@@ -27,32 +37,94 @@ def handed_out(timings):
     return [take(scheduler) for _ in iter(lambda: scheduler.has_work, False)]
 
 
+def wide_tests():
+    return [SelectedTest(f"{file}::t[{case}]", file) for file in "abc" for case in range(100)]
+
+
 @pytest.mark.parametrize(
-    ("workers", "order"), [(4, "a[0] b[0] b[1] b[2]"), (1, "a[0] a[1] a[2] a[3]")]
+    ("workers", "order"),
+    [(4, "a::t[0] b::t[0] b::t[1] b::t[2]"), (1, "a::t[0] a::t[1] a::t[2] a::t[3]")],
 )
-def test_with_no_history_a_slow_scout_brings_its_test_forward(workers, order):
-    tests = [SelectedTest(f"{name}[{case}]", "f") for name in "abc" for case in range(100)]
-    scheduler = scheduler_of(tests, Timings(), workers)
+def test_with_no_history_a_scout_that_is_slow_to_compile_brings_its_test_forward(workers, order):
+    scheduler = scheduler_of(wide_tests(), Timings(), workers)
     taken = [take(scheduler), take(scheduler)]
-    scheduler.note_duration("a[0]", 0.1)
-    scheduler.note_duration("b[0]", 5.0)
+    note(scheduler, "a::t[0]", 0.1)
+    note(scheduler, "b::t[0]", 5.0, compiling=4.9)
     assert [*taken, take(scheduler), take(scheduler)] == order.split()
 
 
-def test_long_tests_go_first():
-    timings = Timings(tests={"a::2": 3.0, "b::1": 0.1, "b::2": 9.0}, compiles={"b::0": 5.0})
+@pytest.mark.parametrize(("second_case", "for_another"), [(0.1, "c::t[0]"), (5.0, "b::t[2]")])
+def test_a_slow_first_test_in_a_file_is_spread_only_if_the_next_is_slow(second_case, for_another):
+    scheduler = scheduler_of(wide_tests(), Timings())
+    note(scheduler, take(scheduler), 0.1)
+    note(scheduler, take(scheduler), 5.0)
+    assert take(scheduler) == "b::t[1]"
+    note(scheduler, "b::t[1]", second_case)
+    assert take(scheduler, "gw1") == for_another
+
+
+def test_long_tests_go_first_and_a_short_compile_does_not_count():
+    compiles = {"b::0": 5.0, "a::1": 1.0}
+    timings = Timings(tests={"a::2": 3.0, "b::1": 0.1, "b::2": 9.0}, compiles=compiles)
     assert handed_out(timings) == ["b::2", "b::0", "a::2", "a::0", "a::1", "b::1"]
 
 
-def test_a_file_stays_together_unless_its_tests_outweigh_its_fixtures():
-    timings = Timings(tests={"a::0": 30.0}, fixtures={"a": 4.0, "b": 4.0})
-    assert handed_out(timings) == ["a::0", "b::0 b::1 b::2", "a::1", "a::2"]
+@pytest.mark.parametrize("table", ["fixtures", "warm_ups"])
+def test_a_costly_file_goes_first_and_is_shared_only_when_that_saves_time(table):
+    def second_worker_gets(pace):
+        scheduler = scheduler_of(wide_tests()[100:], Timings(paces={"b": 0, "c": pace}, **costs))
+        assert take(scheduler) == "c::t[0]"
+        for _ in range(100):
+            assert take(scheduler, "gw1").startswith("b")
+        return take(scheduler, "gw1")
+
+    costs = {table: {"c": 4.0}}
+    assert second_worker_gets(pace=0.01) is None
+    # It takes less than half, since it has to pay to enter.
+    assert second_worker_gets(pace=0.25) == "c::t[59]"
+
+
+def test_a_test_that_outweighs_its_files_fixtures_gets_a_worker_of_its_own():
+    scheduler = scheduler_of(TESTS[:3], Timings(tests={"a::1": 30.0}, fixtures={"a": 4.0}))
+    assert [take(scheduler, f"gw{at}") for at in range(3)] == ["a::1", "a::0", None]
+
+
+@pytest.mark.parametrize(
+    ("visits", "known", "long_before", "warm_up"),
+    [
+        ([[3, 1, 1], [4, 1, 1]], 0, [], 2),
+        ([[9, 1, 1]], 0, [], 0),  # One is no pattern.
+        ([[3, 1, 1]], 2, [], 2),
+        ([[1, 1, 1]], 2, [], 0),
+        ([[9, 1, 1], [1, 1, 1]], 0, [], 0),
+        ([[9, 1, 9], [9, 1, 9]], 0, [], 0),  # Other cases are as slow.
+        ([[9, 1, 1], [9, 1, 1]], 0, ["f::t[0-0]", "f::t[1-0]"], 0),  # They were sent first.
+    ],
+)
+def test_a_warm_up_is_what_workers_pay_on_coming_to_a_file(visits, known, long_before, warm_up):
+    before = [TimedTest(f"other::t{worker}", worker, 0) for worker in range(len(visits))]
+    tests = [
+        TimedTest(f"f::t[{worker}-{at}]", worker, seconds)
+        for worker, visit in enumerate(visits)
+        for at, seconds in enumerate(visit)
+    ]
+    assert take_out_warm_ups(before + tests, {"f": known}, long_before) == {"f": warm_up}
+    assert tests[0].seconds == (1 if warm_up else visits[0][0])
+
+
+def test_a_new_workers_first_test_shows_no_warm_up():
+    tests = [TimedTest(f"f::t[{at}]", at % 2, 3 if at < 2 else 1) for at in range(6)]
+    assert take_out_warm_ups(tests, {}, []) == {"f": 0}
 
 
 def test_a_run_records_timings_and_the_next_goes_by_them(project):
     project.tests("""
         @pytest.fixture(scope="module")
-        def weights(): time.sleep(0.6)
+        def weights():
+            time.sleep(0.3)
+            yield
+            time.sleep(0.3)
+
         @pytest.mark.parametrize("i", range(4))
         def test_a(weights, i): pass
     """)
@@ -119,6 +191,13 @@ def test_a_context_is_made_early_only_for_tests_that_made_one_before(on_gpus):
         project.run(env=env).expect(0, passed=1)
         seen.append(project.read("early"))
     assert seen == ["0", "1", "0"]
+
+
+def test_collection_does_not_wait_for_the_early_context(on_gpus):
+    project = on_gpus().tests("import device\ndef test_a(): device.launch()", "test_a.py")
+    project.tests("open('collected', 'w')", "test_b.py").run("-n1").expect(0, passed=1)
+    (project.path / "collected").unlink()
+    project.run("-n1", env={"FAKE_GPU_WAITS_FOR": "collected"}).expect(0, passed=1)
 
 
 def test_workers_share_the_cores_unless_the_user_says_otherwise(project):

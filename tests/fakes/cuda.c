@@ -1,6 +1,7 @@
 /* A fake of libcuda with one device, whose faults show only at the next synchronisation.
  *
  * While the file that FAKE_GPU_LOST names exists, no new process can use the device.
+ * Until the one that FAKE_GPU_WAITS_FOR names exists, starting the driver holds every caller up.
  */
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,13 +11,23 @@ enum { OK = 0, NOT_INITIALIZED = 3, UNAVAILABLE = 46, ILLEGAL_ADDRESS = 700, NOT
 static int initialised, active, faulted, spinning;
 static __thread void *current, *below;
 
+static void wait_for_the_start(void) {
+  const char *awaited = getenv("FAKE_GPU_WAITS_FOR");
+  while (awaited && access(awaited, F_OK)) usleep(1000);
+}
+
 int cuInit(unsigned flags) {
+  wait_for_the_start();
   const char *lost = getenv("FAKE_GPU_LOST");
   if (!initialised && lost && !access(lost, F_OK)) return UNAVAILABLE;
   return initialised = 1, OK;
 }
 
-int cuDeviceGetCount(int *out) { return initialised ? (*out = 1, OK) : NOT_INITIALIZED; }
+int cuDeviceGetCount(int *out) {
+  wait_for_the_start();
+  return initialised ? (*out = 1, OK) : NOT_INITIALIZED;
+}
+
 int cuCtxGetCurrent(void **out) { return *out = current, OK; }
 int cuCtxPushCurrent_v2(void *context) { return below = current, current = context, OK; }
 int cuCtxPopCurrent_v2(void **out) { return *out = current, current = below, OK; }

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gputest.execution.pacing import PacedScheduler, Pacer
 from gputest.execution.placement import Placement
+from gputest.execution.scheduling.pacing import PacedScheduler, Pacer
 from gputest.records import events
 from gputest.records.model import Outcome, Result
 from gputest.records.timings import Timings

@@ -5,7 +5,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 
 from gputest.execution.placement import Demand, Placement
-from gputest.execution.scheduler import Scheduler, Unit, units_of
+from gputest.execution.scheduling.scheduler import Scheduler
+from gputest.execution.scheduling.units import Unit, units_of
 from gputest.plan import Plan
 from gputest.quantities import plural
 from gputest.records import events
@@ -59,8 +60,7 @@ class Pacer:
         self._elapsed: Callable[[], float] = lambda: clock() - plan.began
         self._workers = placement.workers
         self._held_by = placement.workers_held_by
-        # No file is held together for its fixtures: there may be time for only part of it.
-        self.units = list(units_of(selection.tests, placement.demand_of, Timings()))
+        self.units = list(units_of(selection.tests, placement.demand_of))
         past = {test.id: budget.past[test.id] for test in selection.tests if test.id in budget.past}
         own = {name: each.seconds for name, each in past.items() if each.seconds is not None}
         trust, guess = budget.seconds / 100, max(0.0, self._time_left()) * _LONGEST_GUESS
@@ -171,7 +171,7 @@ class PacedScheduler(Scheduler):
     """Goes through the tests in the usual order, and passes over those that are not chosen."""
 
     def __init__(self, pacer: Pacer, timings: Timings, workers: int) -> None:
-        super().__init__(iter(pacer.units), timings, workers)
+        super().__init__(pacer.units, timings, workers)
         self._pacer = pacer
 
     def take(
