@@ -124,7 +124,9 @@ class Dispatcher:
 
     def _grow(self, growth: Growth, now: float) -> None:
         crew = self._crew
-        under_way = [now - each.running.since for each in crew.live.values() if each.running]
+        under_way = {
+            name: now - each.running.since for name, each in crew.live.items() if each.running
+        }
         wanted = min(growth.wanted(crew.size, under_way), self._placement.workers)
         if wanted > crew.size:
             crew.size = wanted
@@ -344,7 +346,7 @@ class Dispatcher:
         self, result: Result, phases: Sequence[messages.PhaseEnded], cost: events.Cost
     ) -> None:
         if self._growth is not None and self._crew.scheduler is not None:
-            self._growth.note(result.duration)
+            self._growth.note(result.worker, result.duration)
             self._crew.scheduler.note(result)
         if self._pacer is not None:
             self._pacer.note(result)

@@ -1,10 +1,13 @@
 """How many workers `-n auto` starts: as many as pay for themselves, within what the machine has."""
 
 import contextlib
+import itertools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+from gputest.records.timings import FIRST_TEST_ALLOWANCE
 
 #: What each further worker adds to a run's start. CUDA makes contexts one after another.
 _SECONDS_PER_WORKER = 0.25
@@ -53,15 +56,21 @@ class Growth:
         self._start_up = start_up
         self._done = 0
         self._spent = 0.0
+        self._warm_workers: set[str | None] = set()
 
-    def note(self, seconds: float) -> None:
+    def note(self, worker: str | None, seconds: float) -> None:
         self._done += 1
-        self._spent += seconds
+        self._spent += self._telling(worker, seconds)
+        self._warm_workers.add(worker)
 
-    def wanted(self, workers: int, under_way: list[float]) -> int:
+    def _telling(self, worker: str | None, seconds: float) -> float:
+        """The part that other tests are likely to take too."""
+        return seconds if worker in self._warm_workers else max(0, seconds - FIRST_TEST_ALLOWANCE)
+
+    def wanted(self, workers: int, under_way: Mapping[str, float]) -> int:
         begun = self._done + len(under_way)
-        spent = self._spent + sum(under_way)
-        # A worker's first test bears the cost of lazy imports, so early figures run high.
+        spent = self._spent + sum(itertools.starmap(self._telling, under_way.items()))
+        # Early figures run high, for what each worker does only once.
         if not begun or spent < workers * self._start_up:
             return workers
         left = spent / begun * (self._tests - begun)

@@ -15,6 +15,8 @@ SCHEMA = 1
 
 #: Seconds. What is shorter cannot leave the other workers idle for long.
 LONG = 0.5
+#: Seconds that a worker's first test may spend on a CUDA context and lazy imports.
+FIRST_TEST_ALLOWANCE = 2.0
 #: A test that is quicker is not worth remembering.
 _SHORTEST = 0.05
 _MAX_TESTS, _MAX_RUNS = 20_000, 200
@@ -34,7 +36,7 @@ class Timings:
     tests: dict[str, float] = field(default_factory=dict)
     compiles: dict[str, float] = field(default_factory=dict)
     #: By file: what one worker spends on its module and class fixtures, what its first test there
-    #: takes beyond the others, and the median of its tests.
+    #: takes beyond the others, and the mean of its tests, each counted up to `LONG`.
     fixtures: dict[str, float] = field(default_factory=dict)
     warm_ups: dict[str, float] = field(default_factory=dict)
     paces: dict[str, float] = field(default_factory=dict)
@@ -75,7 +77,7 @@ class TimingsFile:
             replace_file(self._file, encode(timings))
 
     def _learn(self) -> float:
-        """Returns the seconds of all the tests, without compiling, fixtures and warm-ups."""
+        """Returns the seconds of all the tests, less what depends on the cache or on workers."""
         timings, tests = self.timings, []
         fixtures: dict[tuple[str, str | None], float] = defaultdict(float)
         for event in self._finished:
@@ -94,13 +96,20 @@ class TimingsFile:
         for file, seconds in take_out_warm_ups(called, timings.warm_ups, long_before).items():
             _remember(timings.warm_ups, file, seconds)
 
-        by_file = defaultdict(list)
+        by_file: dict[str, list[float]] = defaultdict(list)
+        starts: dict[str | None, TimedTest] = {}
+        for test in called:
+            starts.setdefault(test.worker, test)
         for test in tests:
             _remember(timings.tests, test.nodeid, test.seconds)
+        # More workers would make more work, and that would ask for more workers.
+        for test in starts.values():
+            test.seconds = max(0.0, test.seconds - FIRST_TEST_ALLOWANCE)
+        for test in tests:
             by_file[file_of(test.nodeid)].append(test.seconds)
         for file, each in by_file.items():
             timings.paces.pop(file, None)
-            timings.paces[file] = round(statistics.median(each), 4)
+            timings.paces[file] = round(statistics.fmean(min(one, LONG) for one in each), 4)
         return sum(test.seconds for test in tests)
 
 

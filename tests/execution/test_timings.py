@@ -69,6 +69,14 @@ def test_long_tests_go_first_and_a_short_compile_does_not_count():
     assert handed_out(timings) == ["b::2", "b::0", "a::2", "a::0", "a::1", "b::1"]
 
 
+@pytest.mark.parametrize(("pace", "starts"), [(0.01, [0, 1, 2, 3]), (0.5, [0, 35, 69, 103])])
+def test_long_tests_start_one_after_another_if_the_run_leaves_room(pace, starts):
+    long = {f"a::t[{case}]": 4.0 for case in range(4)}
+    tests = [test for test in wide_tests() if test.id in long or test.id >= "b"]
+    scheduler = scheduler_of(tests, Timings(tests=long, paces={"a": 0, "b": pace, "c": pace}))
+    assert [at for at in range(len(tests)) if take(scheduler) in long] == starts
+
+
 @pytest.mark.parametrize("table", ["fixtures", "warm_ups"])
 def test_a_costly_file_goes_first_and_is_shared_only_when_that_saves_time(table):
     def second_worker_gets(pace):
@@ -138,6 +146,15 @@ def test_one_worker_keeps_the_order_of_collection_whatever_the_timings(project):
     project.tests("def test_a(): pass\ndef test_b(): pass")
     project.write(".gputest/timings-no-gpu.json", '{"tests": {"test_k.py::test_b": 99}}')
     assert project.run("-n", "1").record["workers"]["gw0"]["tests"][0].endswith("test_a")
+
+
+def test_what_a_worker_pays_once_asks_for_no_more_workers():
+    growth, workers = sizing.Growth(tests=1000, start_up=0.5), ["gw0", "gw1"]
+    assert growth.wanted(2, dict.fromkeys(workers, 1.5)) == 2
+    for worker in workers:
+        growth.note(worker, 1.5)
+    assert growth.wanted(2, dict.fromkeys(workers, 0.1)) == 2
+    assert growth.wanted(2, dict.fromkeys(workers, 1.5)) > 2
 
 
 @pytest.mark.skipif(sizing.available_cores() < 2, reason="needs two cores")

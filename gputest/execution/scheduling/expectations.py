@@ -62,6 +62,9 @@ class Expectations:
         compiling = sum(self._timings.compiles.get(name, 0.0) for name in nodeids)
         return own + compiling * (compiling >= OMINOUS)
 
+    def recorded_pace(self, unit: Unit) -> float:
+        return len(unit.tests) * self._timings.paces.get(unit.file, 0.0)
+
     def of(self, unit: Unit) -> float:
         file = unit.file
         before = self._timings.paces.get(file, self._overall.otherwise(_FIRST_GUESS))

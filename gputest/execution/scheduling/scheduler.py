@@ -1,7 +1,7 @@
 """Hands out tests by node id. It does no I/O, and knows workers only by name.
 
 Each worker goes through a stretch of neighbouring tests, which share fixtures and kernels. One that
-runs out takes the far half of the longest stretch left. Tests that are known to be long go first.
+runs out takes the far half of the longest stretch left. Tests that are known to be long go early.
 With no history, one case of each wide test goes first, and a slow one brings the others forward.
 """
 

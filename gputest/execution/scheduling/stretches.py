@@ -8,53 +8,67 @@ from gputest.execution.scheduling.expectations import Expectations
 from gputest.execution.scheduling.units import Unit
 from gputest.records.timings import LONG
 
+#: Long tests should be over once this share of the run has passed.
+_LONG_DONE_BY = 0.8
+
 
 @dataclass(eq=False)
 class _Stretch:
     units: deque[Unit]
     #: The one file that it holds, if it was set apart for what that costs a worker to enter.
     file: str | None = None
+    #: For a long one: how many seconds of ordinary work go before it.
+    due: float = 0.0
 
 
 class Stretches:
     def __init__(self, expectations: Expectations, workers: int) -> None:
         self._expect = expectations
         self._workers = workers
-        #: What goes before any other stretch, from the end.
+        #: What goes before any other stretch, from the end: at once, and when it is due.
         self._urgent: list[_Stretch] = []
+        self._long: list[_Stretch] = []
+        self._ordinary_work_begun = 0.0
         self._unowned: list[_Stretch] = []
-        #: By worker: the urgent stretch that it is in, and the one that it then returns to.
+        #: By worker: the urgent or long stretch that it is in, and the one that it then returns to.
         self._detours: dict[str, _Stretch] = {}
         self._owned: dict[str, _Stretch] = {}
 
     def fill(self, units: Sequence[Unit]) -> None:
-        """Long units go first, and so does each file that costs a worker much to enter."""
-        urgent: list[tuple[float, _Stretch]] = []
+        """Long units go early, and so does each file that costs a worker much to enter."""
+        long: dict[_Stretch, float] = {}
         costly: dict[str, list[Unit]] = defaultdict(list)
-        others: list[Unit] = []
+        ordinary: list[Unit] = []
         for unit in units:
-            seconds, entry_cost = (
-                self._expect.recorded(unit.tests),
-                self._expect.entry_cost(unit.file),
-            )
+            seconds = self._expect.recorded(unit.tests)
+            entry_cost = self._expect.entry_cost(unit.file)
             if seconds >= max(LONG, entry_cost):
-                urgent.append((seconds + entry_cost, _Stretch(deque([unit]))))
+                long[_Stretch(deque([unit]))] = entry_cost + seconds
             else:
-                (costly[unit.file] if entry_cost else others).append(unit)
+                (costly[unit.file] if entry_cost else ordinary).append(unit)
         for file, together in costly.items():
             stretch = _Stretch(deque(together), file)
-            urgent.append((self._expect.entry_cost(file) + self._seconds(stretch), stretch))
-        self._urgent = [stretch for _, stretch in sorted(urgent, key=lambda each: each[0])]
-        self._unowned = [_Stretch(deque(others))] if others else []
+            long[stretch] = self._expect.entry_cost(file) + self._seconds(stretch)
+        self._unowned = [_Stretch(deque(ordinary))] if ordinary else []
+        self._stagger(long, sum(map(self._expect.recorded_pace, ordinary)))
+
+    def _stagger(self, long: dict[_Stretch, float], ordinary_work: float) -> None:
+        """Long tests often start processes, which take far longer when they all start at once."""
+        run = (sum(long.values()) + ordinary_work) / self._workers
+        self._long = sorted(long, key=long.__getitem__)
+        for place, stretch in enumerate(reversed(self._long)):
+            leeway = max(0.0, _LONG_DONE_BY - long[stretch] / run)
+            stretch.due = ordinary_work * leeway * place / len(long)
 
     def __bool__(self) -> bool:
-        return bool(self._urgent or self._unowned) or any(each.units for each in self._begun())
+        waiting = self._urgent or self._long or self._unowned
+        return bool(waiting) or any(each.units for each in self._begun())
 
     def _begun(self) -> list[_Stretch]:
         return [*self._detours.values(), *self._owned.values()]
 
     def _all(self) -> list[_Stretch]:
-        return [*self._urgent, *self._begun(), *self._unowned]
+        return [*self._urgent, *self._long, *self._begun(), *self._unowned]
 
     def _seconds(self, stretch: _Stretch) -> float:
         return sum(map(self._expect.of, stretch.units))
@@ -63,9 +77,16 @@ class Stretches:
         """None if what is left is done sooner without this worker."""
         if (detour := self._detours.get(worker)) and detour.units:
             return detour.units.popleft()
-        if self._urgent:
-            detour = self._detours[worker] = self._urgent.pop()
-            return detour.units.popleft()
+        is_due = self._long and self._long[-1].due <= self._ordinary_work_begun
+        if not (self._urgent or is_due) and (unit := self._take_ordinary(worker)):
+            self._ordinary_work_begun += self._expect.recorded_pace(unit)
+            return unit
+        if not (waiting := self._urgent or self._long):
+            return None
+        detour = self._detours[worker] = waiting.pop()
+        return detour.units.popleft()
+
+    def _take_ordinary(self, worker: str) -> Unit | None:
         own = self._owned.get(worker)
         if not (own and own.units):
             own = self._unowned.pop() if self._unowned else self._split_off()
@@ -108,6 +129,7 @@ class Stretches:
                 taken += found
                 stretch.units = deque(unit for unit in stretch.units if not chosen(unit))
         self._urgent = [each for each in self._urgent if each.units]
+        self._long = [each for each in self._long if each.units]
         self._unowned = [each for each in self._unowned if each.units]
         return taken
 
