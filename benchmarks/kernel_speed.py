@@ -2,6 +2,7 @@
 
 It needs a GPU. One run of all the benchmarks gives the ratios, and is the baseline. Then a kernel
 that was made a tenth slower must be caught, and five runs of the headline cases must not be.
+PYTEST_ADDOPTS can pass options on, such as --benchmark-max-time.
 """
 
 import argparse

@@ -15,7 +15,7 @@ MAX_SIZE = 32
 _DTYPES = (torch.float32, torch.float64)
 _SMALLEST_SIDE = 4
 # Smaller matrices share a block, so that every thread has a few elements to work on.
-_ELEMENTS_PER_BLOCK = 512
+BLOCK_ELEMENTS = 512
 
 
 def check_alike(**named: torch.Tensor) -> None:
@@ -70,6 +70,7 @@ def launch(
     out: torch.Tensor,
     tile_elements: int,
     *constants: int,
+    block_elements: int = BLOCK_ELEMENTS,
 ) -> None:
     """Calls `kernel(*inputs, out, count, *constants)`, with `count` matrices to a block."""
     if out.numel() == 0:
@@ -82,7 +83,7 @@ def launch(
             f"out must have a layout whose batch axes merge into one; got strides {out.stride()}"
         ) from None
     arrays = [tensor.detach().reshape(batch, *tensor.shape[-2:]) for tensor in inputs]
-    count = max(1, _ELEMENTS_PER_BLOCK // tile_elements)
+    count = max(1, block_elements // tile_elements)
     stream = torch.cuda.current_stream(out.device)
     ct.launch(stream, (ct.cdiv(batch, count),), kernel, (*arrays, flat_out, count, *constants))
 

@@ -1,5 +1,7 @@
 """Cholesky factors: of a matrix that fits one tile, and of a larger one in 16 x 16 blocks."""
 
+import math
+
 import cuda.tile as ct
 import torch
 
@@ -18,6 +20,8 @@ from gputest_kernels.linalg._steps import (
 )
 
 BLOCK = 16
+#: From this batch on, 16 x 16 tiles fill a Hopper even when more of them share a block.
+LARGE_BATCH = 2048
 
 
 def _factor(tile: ct.Tile, size: ct.Tile) -> ct.Tile:
@@ -50,7 +54,8 @@ def _remainder(a: ct.Array, out: ct.Array, i: int, k: int, shape: tuple[int, int
     return block
 
 
-@ct.kernel
+# Left to itself, the compiler spends so many registers that few blocks fit.
+@ct.kernel(occupancy=4)
 def blocked_cholesky(
     a: ct.IndexedWithInt64, out: ct.IndexedWithInt64, count: ct.Constant[int]
 ) -> None:
@@ -81,7 +86,8 @@ def cholesky_tile(a: torch.Tensor, *, out: torch.Tensor | None = None) -> torch.
     _batches.check_fits(a=a)
     out = _batches.output(out, a.shape, a=a)
     side = _batches.tile_side(size)
-    _batches.launch(tile_cholesky, [a], out, side * side, side)
+    elements = _block_elements(a, side, tiles=4)
+    _batches.launch(tile_cholesky, [a], out, side * side, side, block_elements=elements)
     return out
 
 
@@ -89,5 +95,11 @@ def cholesky_blocked(a: torch.Tensor, *, out: torch.Tensor | None = None) -> tor
     """`cholesky` for any size. One block works through a matrix, so it suits large batches."""
     _batches.square_size("a", a)
     out = _batches.output(out, a.shape, a=a)
-    _batches.launch(blocked_cholesky, [a], out, BLOCK * BLOCK)
+    elements = _block_elements(a, BLOCK, tiles=8)
+    _batches.launch(blocked_cholesky, [a], out, BLOCK * BLOCK, block_elements=elements)
     return out
+
+
+def _block_elements(a: torch.Tensor, side: int, tiles: int) -> int:
+    is_large = side == BLOCK and math.prod(a.shape[:-2]) >= LARGE_BATCH
+    return tiles * side * side if is_large else _batches.BLOCK_ELEMENTS

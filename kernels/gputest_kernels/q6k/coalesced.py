@@ -65,46 +65,66 @@ def _centred(word: ct.Tile, bit: int) -> ct.Tile:
     return biased - ((1 << exponent) + ZERO_CODE)
 
 
-def _load(array: ct.Array, index: tuple[int, ...], shape: tuple[int, ...]) -> ct.Tile:
+def _load(array: ct.Array, index: tuple[int, ...], shape: tuple[int, ...], pad: bool) -> ct.Tile:
+    padding = ct.PaddingMode.ZERO if pad else ct.PaddingMode.UNDETERMINED
     # Each value is used once, by one thread, so a detour through shared memory gains nothing.
-    return ct.load(array, index, shape, allow_tma=False)
+    return ct.load(array, index, shape, padding_mode=padding, allow_tma=False)
 
 
-def _input(x: ct.Array, vector: ct.Tile, column: ct.Tile) -> ct.Tile:
-    return ct.gather(x, (vector, column), check_bounds=False).astype(ct.float32)
+def _input(x: ct.Array, vector: ct.Tile, column: ct.Tile, pad: bool) -> ct.Tile:
+    return ct.gather(x, (vector, column), check_bounds=pad).astype(ct.float32)
 
 
-def _panel_product(
-    words: ct.Array, scales: ct.Array, factors: ct.Array, x: ct.Array, panel: int, vector: ct.Tile
+def _strip_product(
+    packed: tuple[ct.Array, ct.Array, ct.Array],
+    x: ct.Array,
+    vector: ct.Tile,
+    strip: int,
+    rows: int,
+    depth: int,
+    pad: bool,
 ) -> ct.Tile:
-    """A (vector, row) tile. `vector` names rows of `x` that exist, in a tile of shape (n, 1, 1)."""
-    plane = (1, GROUPS, PANEL_ROWS)
-    group_start = ct.arange(GROUPS, dtype=ct.int32)[None, :, None] * GROUP_VALUES
-    total = ct.zeros((vector.shape[0], GROUPS, PANEL_ROWS), ct.float32)
-    for superblock in range(words.shape[1]):
-        column = superblock * SUPERBLOCK_VALUES + group_start
+    """A (vector, row) tile, for one strip of a panel's rows, `depth` super-blocks at a step.
+
+    `vector` names rows of `x` that exist, in a tile of shape (n, 1, 1).
+    """
+    words, scales, factors = packed
+    panel, part = strip // (PANEL_ROWS // rows), strip % (PANEL_ROWS // rows)
+    plane = (1, depth * GROUPS, rows)
+    group_start = ct.arange(depth * GROUPS, dtype=ct.int32)[None, :, None] * GROUP_VALUES
+    total = ct.zeros((vector.shape[0], depth * GROUPS, rows), ct.float32)
+    for step in range(ct.cdiv(words.shape[1], depth)):
+        column = step * depth * SUPERBLOCK_VALUES + group_start
         dots = ct.zeros(total.shape, ct.float32)
         last = ct.zeros(plane, ct.int32)
         for index in ct.static_iter(range(WORDS)):
-            word = _load(words, (panel, superblock, index, 0, 0), (1, 1, *plane)).reshape(plane)
+            word = _load(words, (panel, step, index, 0, part), (1, depth, 1, GROUPS, rows), pad)
+            word = word.reshape(plane)
             last |= (word >> 30 - 2 * index) & (3 << 2 * index)
             for slot in ct.static_iter(range(_CODES_PER_WORD)):
                 code = _centred(word >> 18 * (slot // 3), 6 * (slot % 3))
-                dots += code * _input(x, vector, column + index * _CODES_PER_WORD + slot)
-        dots += _centred(last, 0) * _input(x, vector, column + _LAST)
-        scale = _load(scales, (panel, superblock, 0, 0), (1, *plane)).reshape(plane)
-        factor = _load(factors, (panel, superblock, 0), (1, 1, PANEL_ROWS))
-        total += dots * (scale.astype(ct.float32) * factor.astype(ct.float32))
+                dots += code * _input(x, vector, column + index * _CODES_PER_WORD + slot, pad)
+        dots += _centred(last, 0) * _input(x, vector, column + _LAST, pad)
+        scale = _load(scales, (panel, step, 0, part), (1, depth, GROUPS, rows), pad)
+        factor = _load(factors, (panel, step, part), (1, depth, rows), pad)[:, :, None, :]
+        total += dots * (scale.astype(ct.float32) * factor.astype(ct.float32)).reshape(plane)
     return ct.sum(total, 1)
 
 
-@ct.kernel(occupancy=8)
+@ct.kernel
 def coalesced_q6k_gemv(
-    words: Words, scales: Scales, factors: Factors, x: ct.Array, out: ct.Array
+    words: Words,
+    scales: Scales,
+    factors: Factors,
+    x: ct.Array,
+    out: ct.Array,
+    rows: ct.Constant[int],
+    depth: ct.Constant[int],
+    ragged: ct.Constant[bool],
 ) -> None:
-    """`x` is (1, K) and `out` is (1, N)."""
+    """`x` is (1, K) and `out` is (1, N). `ragged` says that `depth` leaves a last, short step."""
     first = ct.zeros((1, 1, 1), ct.int32)
-    product = _panel_product(words, scales, factors, x, ct.bid(0), first)
+    product = _strip_product((words, scales, factors), x, first, ct.bid(0), rows, depth, ragged)
     ct.store(out, (0, ct.bid(0)), product, allow_tma=False)
 
 
@@ -124,5 +144,5 @@ def batched_q6k_gemv(
     vector = chunk * tile_vectors + ct.arange(tile_vectors, dtype=ct.int32)
     # Places past the batch repeat its last vector, and the store drops them.
     vector = ct.minimum(vector, x.shape[0] - 1)[:, None, None]
-    product = _panel_product(words, scales, factors, x, panel, vector)
+    product = _strip_product((words, scales, factors), x, vector, panel, PANEL_ROWS, 1, False)
     ct.store(out, (chunk, panel), product, allow_tma=False)

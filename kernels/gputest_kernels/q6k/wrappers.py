@@ -1,5 +1,6 @@
 """The three Q6_K products as torch callables. Each is built once for a matrix."""
 
+import functools
 from typing import ClassVar
 
 import cuda.tile as ct
@@ -15,6 +16,7 @@ from gputest_kernels.q6k.coalesced import (
 )
 from gputest_kernels.q6k.layout import GROUPS, SUPERBLOCK_BYTES, superblocks_per_row
 from gputest_kernels.q6k.plain import PLAIN_ROWS, plain_q6k_gemv
+from gputest_kernels.q6k.strips import strip_for
 
 MAX_BATCH = 32
 _INPUT_DTYPES = (torch.float16, torch.bfloat16, torch.float32)
@@ -88,13 +90,21 @@ class _RepackedGemv(_Gemv):
             self._run(repack_q6k, self._panels * self.superblocks_per_row, weights, *self._packed)
 
 
+@functools.cache
+def _coalesced(occupancy: int) -> ct.kernel:
+    return coalesced_q6k_gemv.replace_hints(occupancy=occupancy)
+
+
 class CoalescedGemv(_RepackedGemv):
     """The fast one. It keeps a repacked copy of the same size, and no reference to `weights`."""
 
     name = "coalesced_q6k_gemv"
 
     def _launch(self, x: torch.Tensor, out: torch.Tensor) -> None:
-        self._run(coalesced_q6k_gemv, self._panels, *self._packed, x[None], out[None])
+        rows, depth, occupancy = strip_for(self.n)
+        shape = rows, depth, self.superblocks_per_row % depth != 0
+        blocks = ct.cdiv(self.n, rows)
+        self._run(_coalesced(occupancy), blocks, *self._packed, x[None], out[None], *shape)
 
 
 class BatchedGemv(_RepackedGemv):

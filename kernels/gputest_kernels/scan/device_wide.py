@@ -1,7 +1,7 @@
 """Scans a vector of any length in one pass, which reads and writes each element once."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import cuda.tile as ct
 import torch
@@ -10,8 +10,17 @@ from gputest_kernels import _checks
 from gputest_kernels.scan import look_back, operators
 from gputest_kernels.scan.tiling import launch
 
-#: Of accumulators in one block: enough loads in flight to cover the wait for earlier blocks.
-_TILE_BYTES = 32 * 1024
+
+class _Tiling(NamedTuple):
+    #: Of accumulators in one block: enough loads in flight to cover the wait for earlier blocks.
+    tile_bytes: int
+    #: Left to itself, the compiler spends so many registers that fewer blocks fit.
+    occupancy: int
+
+
+_SHORT, _LONG = _Tiling(32 * 1024, occupancy=4), _Tiling(64 * 1024, occupancy=2)
+#: From here on, the larger tiles fill a Hopper too, and halve the number of look-backs.
+LONG_FROM = 2**22
 
 
 def device_scan(
@@ -26,26 +35,31 @@ def device_scan(
     _checks.check_tensor("x", x, dtypes=operators.DTYPES, ndim=1)
     out = _checks.output_tensor(out, x.shape, operators.result_dtype(x.dtype), x.device)
     _checks.check_apart("out", out, x=x)
-    tile = tile_length(out.dtype)
+    tile = tile_length(out.dtype, len(x))
     blocks = ct.cdiv(len(x), tile)
     board = look_back.new_board(blocks, out.dtype, x.device)
     arguments = x.detach(), out.detach(), board, tile, bool(exclusive)
-    launch(_kernel(op, out.dtype), blocks, x.device, *arguments)
+    kernel = _kernel(op, out.dtype, _tiling(out.dtype, len(x)).occupancy)
+    launch(kernel, blocks, x.device, *arguments)
     return out
 
 
-def tile_length(dtype: torch.dtype) -> int:
-    """How many elements one block scans."""
-    return _TILE_BYTES // max(4, dtype.itemsize)
+def tile_length(dtype: torch.dtype, length: int = 0) -> int:
+    """How many elements one block scans, in a vector of this length."""
+    return _tiling(dtype, length).tile_bytes // max(4, dtype.itemsize)
+
+
+def _tiling(dtype: torch.dtype, length: int) -> _Tiling:
+    # Narrow types move fewer bytes for each register, and do better with more blocks at once.
+    return _LONG if length >= LONG_FROM and dtype.itemsize >= 4 else _SHORT
 
 
 @functools.cache
-def _kernel(op: str, dtype: torch.dtype) -> Any:
+def _kernel(op: str, dtype: torch.dtype, occupancy: int) -> Any:
     combine, identity = operators.OPERATORS[op], operators.identity_of(op, dtype)
     accumulator = operators.accumulator_of(dtype)
 
-    # Left to itself, the compiler spends so many registers that only two or three blocks fit.
-    @ct.kernel(occupancy=4)
+    @ct.kernel(occupancy=occupancy)
     def device_wide_scan(
         x: ct.IndexedWithInt64,
         out: ct.IndexedWithInt64,

@@ -5,6 +5,7 @@ import torch
 
 from gputest.testing import assert_close, captured_launches, guarded, has_results
 from gputest_kernels.linalg import cholesky, cholesky_blocked, cholesky_tile
+from gputest_kernels.linalg.factoring import LARGE_BATCH
 from gputest_suites.linalg.reference import (
     BATCH,
     SIZES,
@@ -45,6 +46,12 @@ def test_in_blocks(size, dtype):
 @pytest.mark.parametrize("size", [16, 32, pytest.param(92, marks=pytest.mark.gpu(memory="6GiB"))])
 def test_a_batch_of_4096(size, dtype):
     check(cholesky, positive_definite(4096, size, dtype))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("factorize", "size"), [(cholesky_tile, 13), (cholesky_blocked, 35)])
+def test_a_large_batch_that_does_not_fill_its_last_block(factorize, size):
+    check(factorize, positive_definite(LARGE_BATCH + 3, size, torch.float32))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import torch
 
 from gputest.testing import assert_close, dtype_id, guarded, random_tensor, shape_id
 from gputest_kernels.q6k import MAX_BATCH, BatchedGemv, CoalescedGemv, PlainGemv
+from gputest_kernels.q6k.strips import STRIPS, rows_at_once
 from gputest_suites.q6k.reference import (
     BLOCK_BYTES,
     BLOCK_VALUES,
@@ -31,9 +32,15 @@ def test_ragged_last_rows(variant):
 @pytest.mark.sample(n=5)
 @each_variant
 @pytest.mark.parametrize("n", [1, 3, 32, 33, 257])
-@pytest.mark.parametrize("k", [256, 1280, 2048], ids=shape_id)
+@pytest.mark.parametrize("k", [256, 2048, 2816], ids=shape_id)
 def test_sizes(variant, k, n):
     check(variant, k, n)
+
+
+@pytest.mark.sample(n=1)
+@pytest.mark.parametrize("n", [rows_at_once(strip) + 3 for strip in STRIPS[:-1]])
+def test_tall_matrices_in_wider_strips(n):
+    check(CoalescedGemv, k=512, n=n)
 
 
 @pytest.mark.sample(n=3)

@@ -14,7 +14,7 @@ from gputest.testing import (
     shape_id,
 )
 from gputest_kernels.scan import device_scan
-from gputest_kernels.scan.device_wide import tile_length
+from gputest_kernels.scan.device_wide import LONG_FROM, tile_length
 from gputest_kernels.scan.look_back import WINDOW
 
 from .reference import assert_scanned, roundings, scan_input, scanned_dtype
@@ -26,7 +26,7 @@ OPS = ["add", "min", "max"]
 def check(op, x, exclusive=True, **layout):
     with guarded(x.shape, scanned_dtype(x.dtype), **layout) as out:
         device_scan(x, op, exclusive=exclusive, out=out)
-    length, tile = roundings(len(x), x.dtype), tile_length(x.dtype)
+    length, tile = roundings(len(x), x.dtype), tile_length(x.dtype, len(x))
     assert_scanned(out, x, op, exclusive=exclusive, length=length, tile=tile)
 
 
@@ -55,6 +55,12 @@ def test_ragged_lengths(length):
 @pytest.mark.sample(n=1)
 @pytest.mark.parametrize("length", [1, 16, TILE, 2 * TILE], ids=shape_id)
 def test_round_lengths(length):
+    check("add", scan_input("add", length, torch.int32))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("length", [LONG_FROM - 1, LONG_FROM + 1], ids=shape_id)
+def test_either_side_of_the_change_of_tile(length):
     check("add", scan_input("add", length, torch.int32))
 
 
@@ -91,7 +97,7 @@ def test_repeated_runs_agree(dtype):
     x = random_tensor(2**24 + 77, dtype)
     expected = x.cumsum(0, dtype=dtype) - x
     for _ in range(50):
-        assert_close(device_scan(x), expected, tile=tile_length(dtype))
+        assert_close(device_scan(x), expected, tile=tile_length(dtype, len(x)))
 
 
 @pytest.mark.slow
