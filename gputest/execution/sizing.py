@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from gputest.records.timings import FIRST_TEST_ALLOWANCE
+from gputest.records.warm_ups import less_first_costs
 
 #: What each further worker adds to a run's start. CUDA makes contexts one after another.
 _SECONDS_PER_WORKER = 0.25
@@ -64,8 +64,7 @@ class Growth:
         self._warm_workers.add(worker)
 
     def _telling(self, worker: str | None, seconds: float) -> float:
-        """The part that other tests are likely to take too."""
-        return seconds if worker in self._warm_workers else max(0, seconds - FIRST_TEST_ALLOWANCE)
+        return seconds if worker in self._warm_workers else less_first_costs(seconds)
 
     def wanted(self, workers: int, under_way: Mapping[str, float]) -> int:
         begun = self._done + len(under_way)

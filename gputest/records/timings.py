@@ -9,14 +9,12 @@ from gputest.nodeids import file_of
 from gputest.records import events
 from gputest.records.codec import decode, encode, read_json
 from gputest.records.state import StateFolder, replace_file
-from gputest.records.warm_ups import TimedTest, take_out_warm_ups
+from gputest.records.warm_ups import TimedTest, less_first_costs, take_out_warm_ups
 
 SCHEMA = 1
 
 #: Seconds. What is shorter cannot leave the other workers idle for long.
 LONG = 0.5
-#: Seconds that a worker's first test may spend on a CUDA context and lazy imports.
-FIRST_TEST_ALLOWANCE = 2.0
 #: A test that is quicker is not worth remembering.
 _SHORTEST = 0.05
 _MAX_TESTS, _MAX_RUNS = 20_000, 200
@@ -95,22 +93,23 @@ class TimingsFile:
         long_before = {name for name, seconds in timings.tests.items() if seconds >= LONG}
         for file, seconds in take_out_warm_ups(called, timings.warm_ups, long_before).items():
             _remember(timings.warm_ups, file, seconds)
-
-        by_file: dict[str, list[float]] = defaultdict(list)
-        starts: dict[str | None, TimedTest] = {}
-        for test in called:
-            starts.setdefault(test.worker, test)
         for test in tests:
             _remember(timings.tests, test.nodeid, test.seconds)
+
         # More workers would make more work, and that would ask for more workers.
-        for test in starts.values():
-            test.seconds = max(0.0, test.seconds - FIRST_TEST_ALLOWANCE)
-        for test in tests:
-            by_file[file_of(test.nodeid)].append(test.seconds)
-        for file, each in by_file.items():
-            timings.paces.pop(file, None)
-            timings.paces[file] = round(statistics.fmean(min(one, LONG) for one in each), 4)
+        first_of_worker = {test.worker: test for test in reversed(called)}
+        for test in first_of_worker.values():
+            test.seconds = less_first_costs(test.seconds)
+        self._learn_paces(tests)
         return sum(test.seconds for test in tests)
+
+    def _learn_paces(self, tests: list[TimedTest]) -> None:
+        by_file: dict[str, list[float]] = defaultdict(list)
+        for test in tests:
+            by_file[file_of(test.nodeid)].append(min(test.seconds, LONG))
+        for file, seconds in by_file.items():
+            self.timings.paces.pop(file, None)
+            self.timings.paces[file] = round(statistics.fmean(seconds), 4)
 
 
 def _remember(table: dict[str, float], name: str, seconds: float) -> None:

@@ -12,6 +12,8 @@ from gputest.nodeids import file_of, split_id
 
 #: How much longer than usual a warm-up may take, as when several compete.
 _SPREAD = 3
+#: Seconds that a worker's first test may spend on a CUDA context and lazy imports.
+_FIRST_TEST_ALLOWANCE = 2.0
 
 
 @dataclass
@@ -35,6 +37,11 @@ class _Opening:
     @property
     def excess(self) -> float:
         return max(0.0, self.test.seconds - self.slowest)
+
+
+def less_first_costs(seconds: float) -> float:
+    """The part of a worker's first test that other tests are likely to take too."""
+    return max(0.0, seconds - _FIRST_TEST_ALLOWANCE)
 
 
 def take_out_warm_ups(
