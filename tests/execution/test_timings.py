@@ -1,9 +1,12 @@
 """What earlier runs' durations change. The figures are planted, so no test here is timed."""
 
+import heapq
 import json
 import os
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gputest.execution import sizing
 from gputest.execution.placement import Demand
@@ -69,12 +72,37 @@ def test_long_tests_go_first_and_a_short_compile_does_not_count():
     assert handed_out(timings) == ["b::2", "b::0", "a::2", "a::0", "a::1", "b::1"]
 
 
-@pytest.mark.parametrize(("pace", "starts"), [(0.01, [0, 1, 2, 3]), (0.5, [0, 35, 69, 103])])
-def test_long_tests_start_one_after_another_if_the_run_leaves_room(pace, starts):
-    long = {f"a::t[{case}]": 4.0 for case in range(4)}
-    tests = [test for test in wide_tests() if test.id in long or test.id >= "b"]
-    scheduler = scheduler_of(tests, Timings(tests=long, paces={"a": 0, "b": pace, "c": pace}))
-    assert [at for at in range(len(tests)) if take(scheduler) in long] == starts
+def simulate(long, ordinary, workers, table="tests"):
+    """When each of the long tests starts and ends, if every test takes what it took before."""
+    seconds = {f"a::t[{at}]": each for at, each in enumerate(long)}
+    timings = Timings(paces={"a": 0, "b": 0.25}, **{table: dict(seconds)})
+    seconds |= {f"b::t[{at}]": 0.25 for at in range(ordinary * 4)}
+    scheduler = scheduler_of([SelectedTest(name, name[0]) for name in seconds], timings, workers)
+    free, spans = [(0.0, f"gw{at}") for at in range(workers)], []
+    while free:
+        now, worker = heapq.heappop(free)
+        if name := take(scheduler, worker):
+            heapq.heappush(free, (now + seconds[name], worker))
+            spans += [(now, now + seconds[name])] * name.startswith("a")
+    return spans
+
+
+@pytest.mark.parametrize(
+    ("table", "ordinary", "at_once"),
+    [("tests", 1000, 1), ("tests", 200, 4), ("tests", 0, 12), ("compiles", 1000, 12)],
+)
+def test_few_heavy_tests_run_at_once_and_any_number_of_compiles(table, ordinary, at_once):
+    spans = simulate([4.0] * 12, ordinary, 16, table)
+    assert max(sum(start <= at < end for start, end in spans) for at, _ in spans) == at_once
+
+
+@given(st.lists(st.integers(2, 30), min_size=1, max_size=20), st.integers(0, 99), st.integers(2, 8))
+def test_heavy_tests_leave_no_longer_a_tail_than_if_they_all_went_first(long, ordinary, workers):
+    loads = [0] * workers
+    for seconds in sorted(long, reverse=True):
+        heapq.heapreplace(loads, loads[0] + seconds)
+    all_first = max(*loads, (sum(long) + ordinary) / workers)
+    assert max(end for _, end in simulate(long, ordinary, workers)) <= all_first + 0.5
 
 
 @pytest.mark.parametrize("table", ["fixtures", "warm_ups"])

@@ -58,9 +58,11 @@ class Expectations:
 
     def recorded(self, nodeids: Sequence[str]) -> float:
         """The cache may well be warm, so only a compile that could hold up the run counts."""
-        own = sum(self._timings.tests.get(name, 0.0) for name in nodeids)
         compiling = sum(self._timings.compiles.get(name, 0.0) for name in nodeids)
-        return own + compiling * (compiling >= OMINOUS)
+        return self.recorded_when_warm(nodeids) + compiling * (compiling >= OMINOUS)
+
+    def recorded_when_warm(self, nodeids: Sequence[str]) -> float:
+        return sum(self._timings.tests.get(name, 0.0) for name in nodeids)
 
     def recorded_pace(self, unit: Unit) -> float:
         return len(unit.tests) * self._timings.paces.get(unit.file, 0.0)

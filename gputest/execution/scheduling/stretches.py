@@ -1,5 +1,6 @@
 """The units of one demand, in stretches of neighbours that each go through one worker."""
 
+import heapq
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,8 +9,11 @@ from gputest.execution.scheduling.expectations import Expectations
 from gputest.execution.scheduling.units import Unit
 from gputest.records.timings import LONG
 
-#: Long tests should be over once this share of the run has passed.
-_LONG_DONE_BY = 0.8
+#: Seconds. Tests this long with a warm cache often start processes or fill the GPU. Many at once
+#: slow one another in the driver, until time limits of their own run out.
+_HEAVY = 2.0
+#: They should be over once this share of the run has passed.
+_HEAVY_DONE_BY = 0.8
 
 
 @dataclass(eq=False)
@@ -17,58 +21,69 @@ class _Stretch:
     units: deque[Unit]
     #: The one file that it holds, if it was set apart for what that costs a worker to enter.
     file: str | None = None
-    #: For a long one: how many seconds of ordinary work go before it.
-    due: float = 0.0
+    #: What it took before, if it goes early for that.
+    recorded: float = 0.0
+    is_heavy: bool = False
+
+
+def _workers_needed(seconds: Sequence[float], deadline: float, most: int) -> int:
+    """The fewest that get through these in time, the longest first."""
+    for count in range(1, most):
+        ends = [0.0] * count
+        for each in sorted(seconds, reverse=True):
+            heapq.heapreplace(ends, ends[0] + each)
+        if max(ends) <= max([deadline, *seconds]):
+            return count
+    return most
 
 
 class Stretches:
     def __init__(self, expectations: Expectations, workers: int) -> None:
         self._expect = expectations
         self._workers = workers
-        #: What goes before any other stretch, from the end: at once, and when it is due.
+        #: What goes before any other stretch, each from its end.
         self._urgent: list[_Stretch] = []
         self._long: list[_Stretch] = []
-        self._ordinary_work_begun = 0.0
+        self._heavy: list[_Stretch] = []
+        self._heavy_at_once = workers
         self._unowned: list[_Stretch] = []
-        #: By worker: the urgent or long stretch that it is in, and the one that it then returns to.
+        #: By worker: the early stretch that it is in, and the one that it then returns to.
         self._detours: dict[str, _Stretch] = {}
         self._owned: dict[str, _Stretch] = {}
 
     def fill(self, units: Sequence[Unit]) -> None:
         """Long units go early, and so does each file that costs a worker much to enter."""
-        long: dict[_Stretch, float] = {}
+        early: list[_Stretch] = []
         costly: dict[str, list[Unit]] = defaultdict(list)
         ordinary: list[Unit] = []
         for unit in units:
             seconds = self._expect.recorded(unit.tests)
             entry_cost = self._expect.entry_cost(unit.file)
             if seconds >= max(LONG, entry_cost):
-                long[_Stretch(deque([unit]))] = entry_cost + seconds
+                is_heavy = self._expect.recorded_when_warm(unit.tests) >= _HEAVY
+                early.append(_Stretch(deque([unit]), None, entry_cost + seconds, is_heavy))
             else:
                 (costly[unit.file] if entry_cost else ordinary).append(unit)
         for file, together in costly.items():
-            stretch = _Stretch(deque(together), file)
-            long[stretch] = self._expect.entry_cost(file) + self._seconds(stretch)
+            entry_cost = self._expect.entry_cost(file)
+            seconds = entry_cost + sum(map(self._expect.of, together))
+            early.append(_Stretch(deque(together), file, seconds, entry_cost >= _HEAVY))
+        for stretch in sorted(early, key=lambda each: each.recorded):
+            (self._heavy if stretch.is_heavy else self._long).append(stretch)
         self._unowned = [_Stretch(deque(ordinary))] if ordinary else []
-        self._stagger(long, sum(map(self._expect.recorded_pace, ordinary)))
-
-    def _stagger(self, long: dict[_Stretch, float], ordinary_work: float) -> None:
-        """Long tests often start processes, which take far longer when they all start at once."""
-        run = (sum(long.values()) + ordinary_work) / self._workers
-        self._long = sorted(long, key=long.__getitem__)
-        for place, stretch in enumerate(reversed(self._long)):
-            leeway = max(0.0, _LONG_DONE_BY - long[stretch] / run)
-            stretch.due = ordinary_work * leeway * place / len(long)
+        heavy = [each.recorded for each in self._heavy]
+        run = (sum(heavy) + sum(map(self._expect.recorded_pace, ordinary))) / self._workers
+        self._heavy_at_once = _workers_needed(heavy, run * _HEAVY_DONE_BY, self._workers)
 
     def __bool__(self) -> bool:
-        waiting = self._urgent or self._long or self._unowned
+        waiting = self._urgent or self._long or self._heavy or self._unowned
         return bool(waiting) or any(each.units for each in self._begun())
 
     def _begun(self) -> list[_Stretch]:
         return [*self._detours.values(), *self._owned.values()]
 
     def _all(self) -> list[_Stretch]:
-        return [*self._urgent, *self._long, *self._begun(), *self._unowned]
+        return [*self._urgent, *self._long, *self._heavy, *self._begun(), *self._unowned]
 
     def _seconds(self, stretch: _Stretch) -> float:
         return sum(map(self._expect.of, stretch.units))
@@ -77,11 +92,13 @@ class Stretches:
         """None if what is left is done sooner without this worker."""
         if (detour := self._detours.get(worker)) and detour.units:
             return detour.units.popleft()
-        is_due = self._long and self._long[-1].due <= self._ordinary_work_begun
-        if not (self._urgent or is_due) and (unit := self._take_ordinary(worker)):
-            self._ordinary_work_begun += self._expect.recorded_pace(unit)
+        self._detours.pop(worker, None)
+        has_room = sum(each.is_heavy for each in self._detours.values()) < self._heavy_at_once
+        ready = [self._long, self._heavy] if has_room else [self._long]
+        longest = max(filter(None, ready), key=lambda each: each[-1].recorded, default=None)
+        if not (self._urgent or longest) and (unit := self._take_ordinary(worker)):
             return unit
-        if not (waiting := self._urgent or self._long):
+        if not (waiting := self._urgent or longest or self._heavy):
             return None
         detour = self._detours[worker] = waiting.pop()
         return detour.units.popleft()
@@ -128,9 +145,8 @@ class Stretches:
             if found := list(filter(chosen, stretch.units)):
                 taken += found
                 stretch.units = deque(unit for unit in stretch.units if not chosen(unit))
-        self._urgent = [each for each in self._urgent if each.units]
-        self._long = [each for each in self._long if each.units]
-        self._unowned = [each for each in self._unowned if each.units]
+        for waiting in (self._urgent, self._long, self._heavy, self._unowned):
+            waiting[:] = [each for each in waiting if each.units]
         return taken
 
     def give_back(self, worker: str, unit: Unit) -> None:
