@@ -1,5 +1,6 @@
 """The `gputest` command."""
 
+import gc
 import sys
 import traceback
 from typing import NoReturn
@@ -47,7 +48,9 @@ def commands(context: click.Context) -> None:
 
 
 def main() -> NoReturn:
-    sys.exit(as_exit_status(_exit_code()))
+    status = as_exit_status(_exit_code())
+    gc.freeze()  # Or Python would search the record for garbage on its way out.
+    sys.exit(status)
 
 
 def _exit_code() -> int:

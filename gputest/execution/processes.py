@@ -25,6 +25,13 @@ def _prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
+def skip_native_cleanup() -> None:
+    """Python still shuts down in full, but native libraries' slow destructors will not run."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):  # Only glibc has it. It passes the exit status on.
+        libc.on_exit(libc._exit, None)
+
+
 def descendants(root: int, sparing: Collection[int] = ()) -> dict[int, int]:
     """Each descendant's id, with its session's. The spared are left out with all below them."""
     children = defaultdict(list)

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from gputest.errors import ExitCode
-from gputest.execution import forkserver, messages, output, sizing
+from gputest.execution import forkserver, garbage, messages, output, sizing
 from gputest.execution.clock import WatchClock
 from gputest.execution.dispatcher import Dispatcher
 from gputest.execution.placement import Placement
@@ -236,6 +236,10 @@ class Controller:
         if self._unfinished and (reason := session.shouldfail or session.shouldstop):
             code = ExitCode.FAILED if session.shouldfail else ExitCode.INTERRUPTED
             self._dispatcher.stop(f"{str(reason).capitalize()}.", code)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self) -> None:
+        garbage.freeze()  # pytest, and then Python, would go through every report several times.
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
         each = warning_message

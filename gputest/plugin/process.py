@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 
 import pytest
 
-from gputest.execution import forkserver, messages, output, processes
+from gputest.execution import forkserver, garbage, messages, output, processes
 from gputest.execution.preload import Preloaded, UnsafeToFork, preload
 from gputest.execution.sanitizer import keeper
 from gputest.execution.sanitizer.program import PROGRAM, Sanitizer, find_sanitizer
@@ -88,6 +88,7 @@ def _control(handover: Handover, server: forkserver.ServerClient, preloaded: Pre
     plan, command = handover.plan, Connection(handover.events)
     output.write_stacks_to(handover.stack)
     preloaded.start_process()
+    garbage.flush_files_at_exit()
     gc.set_threshold(50_000)  # It keeps every report, and makes little garbage.
     controller = Controller(plan, server, command, preloaded, handover.stack)
     sys.argv = ["pytest", *plan.pytest_args]
@@ -100,6 +101,7 @@ def _control(handover: Handover, server: forkserver.ServerClient, preloaded: Pre
     output.write_stacks_to(handover.stack)
     controller.emit(events.SessionEnded(int(exit_code)))
     controller.flush()
+    processes.skip_native_cleanup()  # No test ran here.
 
 
 def _settle_in(

@@ -12,7 +12,7 @@ import pytest
 from gputest.architectures import Arch
 from gputest.cutile.caching import CompileCache
 from gputest.cutile.compiler import NO_COMPILER
-from gputest.execution import cuda_driver, gpu_memory, messages, output
+from gputest.execution import cuda_driver, garbage, gpu_memory, messages, output
 from gputest.execution.link import Link
 from gputest.execution.preload import Preloaded
 from gputest.execution.sanitizer.watch import Watch
@@ -110,7 +110,7 @@ class Worker:
         try:
             return (yield)
         finally:
-            gc.freeze()
+            garbage.freeze()
             if gc.get_threshold()[0] == _ALLOCATIONS_PER_SWEEP:
                 gc.set_threshold(*thresholds)
 

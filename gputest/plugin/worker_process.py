@@ -11,7 +11,7 @@ import pytest
 
 from gputest.cutile.caching import CompileCache
 from gputest.cutile.store import KernelStore
-from gputest.execution import messages, output
+from gputest.execution import garbage, messages, output
 from gputest.execution.link import Link
 from gputest.plugin import internals
 from gputest.plugin.bench.worker import BenchWorker
@@ -29,6 +29,7 @@ _handed_over: list[tuple[Assignment, Link]] = []
 
 def work(assignment: Assignment, socket_files: Sequence[int]) -> None:
     output.write_stacks_to(assignment.files.stack)
+    garbage.flush_files_at_exit()
     gateway, stream = (socket.socket(fileno=file) for file in socket_files)
     for each in (gateway, stream):
         each.set_inheritable(False)

@@ -193,3 +193,25 @@ def test_skips_for_a_missing_import_can_be_failures(project):
 @pytest.mark.parametrize(("option", "text"), [("--markers", "requires_arch"), ("--co", "test_a")])
 def test_options_that_run_nothing_show_their_answer(project, option, text):
     assert text in project.tests("def test_a(): assert 0").run(option).expect(0).output
+
+
+def test_files_that_a_plugin_leaves_open_lose_nothing(project):
+    conftest = """
+        import os
+
+        class Logger:
+            def __init__(self, config):
+                self.config, self.name = config, os.environ.get("PYTEST_XDIST_WORKER", "main")
+                self.early = open(f"{self.name}.early", "w")
+
+            def pytest_runtest_logfinish(self):
+                self.late = open(f"{self.name}.late", "wb")
+                self.early.write("kept")
+                self.late.write(b"kept")
+
+        def pytest_configure(config):
+            config.pluginmanager.register(Logger(config))
+    """
+    project.write("conftest.py", conftest).tests("def test_a(): pass").run("-n", "1").expect(0)
+    for name in ("main.early", "main.late", "gw0.early", "gw0.late"):
+        assert project.read(name) == "kept", name
