@@ -64,6 +64,9 @@ class Link:
 
     def ask(self, message: messages.FromWorker) -> messages.Describe | messages.Next:
         self.tell(message)
+        return self.answer()
+
+    def answer(self) -> messages.Describe | messages.Next:
         while self._reader.fill():
             for reply in self._reader.whole_messages():
                 answer: messages.Describe | messages.Next = reply

@@ -99,7 +99,7 @@ class TearsDownOthers:
 
 @dataclass(frozen=True)
 class WantsNext:
-    """Sent before teardown, which must know the next test. Answered by `Next`."""
+    """Sent by teardown at the latest, which must know the next test. Answered by `Next`."""
 
 
 @dataclass(frozen=True, slots=True)

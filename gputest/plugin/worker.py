@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Generator
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any, NoReturn
 
 import pytest
@@ -16,6 +17,7 @@ from gputest.execution import cuda_driver, garbage, gpu_memory, messages, output
 from gputest.execution.link import Link
 from gputest.execution.preload import Preloaded
 from gputest.execution.sanitizer.watch import Watch
+from gputest.nodeids import split_id
 from gputest.nogpu.dry_run import DryRun
 from gputest.plan import Plan
 from gputest.plugin import internals, outcomes, time_limits
@@ -29,6 +31,8 @@ from gputest.plugin.worker_collection import WorkerCollection
 from gputest.records.model import Cause
 
 _ALLOCATIONS_PER_SWEEP = 200_000
+#: Seconds. After a case as quick as this, waiting for the controller would be a large part of it.
+_QUICK = 0.05
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,9 @@ class Worker:
         self._current: Candidate | None = None
         self._next: messages.Next | None = None
         self._must_wait = False
+        #: The test whose case has just run, if that was quick.
+        self._quick_test: str | None = None
+        self._asked_ahead = False
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -179,7 +186,7 @@ class Worker:
             reply = self._link.ask(
                 self.collection.describe(self._dist, preloaded.libraries_in_use())
             )
-        return reply.nodeid if isinstance(reply, messages.Next) else None
+        return _as_next(reply).nodeid
 
     def _run(
         self, nodeid: str, candidate: Candidate, likely_next: pytest.Item | None
@@ -187,8 +194,13 @@ class Worker:
         item, session = candidate.item, candidate.item.session
         self._current, self._next, self._must_wait = candidate, None, False
         self._writer.begin_test()
-        self._link.tell(self._limits.of(nodeid, item))
+        test, start = split_id(nodeid)[0], monotonic()
+        self._asked_ahead = test == self._quick_test
+        self._link.tell(self._limits.of(nodeid, item), more_follows=self._asked_ahead)
+        if self._asked_ahead:
+            self._link.tell(messages.WantsNext())
         self._config.hook.pytest_runtest_protocol(item=item, nextitem=likely_next)
+        self._quick_test = test if monotonic() - start < _QUICK else None
         internals.forget_output(item)
         allowance = 0 if candidate.needs.memory else self._assignment.order.cache_allowance
         gpu_memory.release_cached_memory(allowance)
@@ -206,10 +218,16 @@ class Worker:
         return self._next.nodeid
 
     def _ask(self, message: messages.FromWorker) -> messages.Next:
-        reply = self._link.ask(message)
-        return reply if isinstance(reply, messages.Next) else messages.Next(None)
+        self._early_answer()  # It is out of date, and must not be taken for this one's.
+        return _as_next(self._link.ask(message))
+
+    def _early_answer(self) -> messages.Next | None:
+        asked, self._asked_ahead = self._asked_ahead, False
+        return _as_next(self._link.answer()) if asked else None
 
     def _choose_next(self) -> pytest.Item | None:
+        if not self._must_wait:  # A failure may have changed the answer.
+            self._next = self._next or self._early_answer()
         self._next = self._next or self._ask(messages.WantsNext())
         nodeid = self._next.nodeid
         return self._config.stash[SELECTING].candidates[nodeid].item if nodeid else None
@@ -283,6 +301,10 @@ class Worker:
             text = f"A plugin or conftest set a worker's exit code to {int(session.exitstatus)}."
             self._link.tell(messages.BrokeDown(text, fatal=False))
         return result
+
+
+def _as_next(reply: messages.Describe | messages.Next) -> messages.Next:
+    return reply if isinstance(reply, messages.Next) else messages.Next(None)
 
 
 def _cuda_variables() -> dict[str, str]:

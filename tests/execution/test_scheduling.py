@@ -26,8 +26,8 @@ def test_every_test_is_handed_out_once_and_groups_stay_whole(groups, random):
         for at, names in enumerate(groups)
     ]
     timings = Timings(
-        tests={test.id: random.random() for test in tests},
-        warm_ups={f"f{at}": random.random() for at in range(4)},
+        tests={test.id: random.uniform(0, 3) for test in tests},
+        warm_ups={f"f{at}": random.uniform(0, 3) for at in range(4)},
     )
     scheduler = Scheduler(units_of(tests, lambda _: ANYWHERE), timings, 3)
     handed = []
@@ -83,6 +83,29 @@ def test_no_test_waits_behind_a_long_one(project):
         def test_short(i): open(f"done/{i}", "w")
     """).write("done/start", "")
     project.run("--timeout=60").expect(0, passed=7)
+
+
+def test_at_most_one_waits_behind_a_long_case_among_quick_ones(project):
+    project.tests("""
+        @pytest.mark.parametrize("i", range(40))
+        def test_a(i):
+            open(f"begun/{i}", "w")
+            while i == 5 and len(os.listdir("begun")) < 40:
+                time.sleep(0.01)
+    """).write("begun/start", "")
+    project.run("--timeout=60").expect(0, passed=40)
+
+
+def test_a_case_that_was_asked_for_ahead_outlives_its_worker_and_keeps_its_place(project):
+    project.tests("""
+        @pytest.mark.parametrize("i", range(30))
+        def test_a(i):
+            if i == 10:
+                os.abort()
+            assert i != 20
+    """)
+    ran = project.run("-n", "1").expect(1, passed=28, failed=2)
+    assert list(ran.tests) == [f"test_a[{i}]" for i in range(30)]
 
 
 def test_one_worker_keeps_order_and_sets_each_fixture_up_once(project):
