@@ -26,15 +26,18 @@ class _Stretch:
     is_heavy: bool = False
 
 
-def _workers_needed(seconds: Sequence[float], deadline: float, most: int) -> int:
+def _workers_needed(heavy: Sequence[_Stretch], other_work: float, workers: int) -> int:
     """The fewest that get through these in time, the longest first."""
-    for count in range(1, most):
+    run = (sum(each.recorded for each in heavy) + other_work) / workers
+    # A file that is longer still will be shared.
+    deadline = max([run * _HEAVY_DONE_BY, *(each.recorded for each in heavy if not each.file)])
+    for count in range(1, workers):
         ends = [0.0] * count
-        for each in sorted(seconds, reverse=True):
-            heapq.heapreplace(ends, ends[0] + each)
-        if max(ends) <= max([deadline, *seconds]):
+        for each in reversed(heavy):
+            heapq.heapreplace(ends, ends[0] + min(each.recorded, deadline))
+        if max(ends) <= deadline:
             return count
-    return most
+    return workers
 
 
 class Stretches:
@@ -71,9 +74,8 @@ class Stretches:
         for stretch in sorted(early, key=lambda each: each.recorded):
             (self._heavy if stretch.is_heavy else self._long).append(stretch)
         self._unowned = [_Stretch(deque(ordinary))] if ordinary else []
-        heavy = [each.recorded for each in self._heavy]
-        run = (sum(heavy) + sum(map(self._expect.recorded_pace, ordinary))) / self._workers
-        self._heavy_at_once = _workers_needed(heavy, run * _HEAVY_DONE_BY, self._workers)
+        ordinary_work = sum(map(self._expect.recorded_pace, ordinary))
+        self._heavy_at_once = _workers_needed(self._heavy, ordinary_work, self._workers)
 
     def __bool__(self) -> bool:
         waiting = self._urgent or self._long or self._heavy or self._unowned
