@@ -142,9 +142,9 @@ class JitHooks:
         module._get_bytecode, module.compile_cubin = get_bytecode, self._cubin_builder(module)
 
         def machinery() -> tuple[Any, ...]:
-            return vars(module), vars(module._CompilerBinary), subprocess.run
+            return _contents(module), _contents(module._CompilerBinary), subprocess.run
 
-        untouched = (dict(vars(module)), dict(vars(module._CompilerBinary)), subprocess.run)
+        untouched = machinery()
 
         @functools.wraps(compile_for_launch)
         def _compile(kernel: Any, signature: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
@@ -225,6 +225,14 @@ class JitHooks:
             return cubin
 
         return compile_cubin
+
+
+def _contents(owner: object) -> dict[str, Any]:
+    """Without what Python adds by itself, as when a warning is raised or an object is copied."""
+    contents = dict(vars(owner))
+    for name in ("__warningregistry__", "__slotnames__", "__annotations__"):
+        contents.pop(name, None)
+    return contents
 
 
 def _expecting(function: Callable[..., Any], *names: str) -> Callable[..., Any]:

@@ -144,6 +144,22 @@ def test_a_test_of_cutiles_own_machinery_is_left_to_it(project):
     assert (project.path / "own/cache.db").exists()
 
 
+def test_what_python_itself_adds_to_cutiles_machinery_is_no_tampering(project):
+    project.tests("""
+        import copy
+        import kernel
+        from cuda.tile import _compile
+
+        def test_a():
+            # The garbage collector warns from whichever module is running.
+            exec("__import__('warnings').warn('unclosed file', ResourceWarning)", vars(_compile))
+            copy.copy(_compile._find_compiler_bin())
+            kernel.launch()
+    """)
+    assert built_and_hit(project.run()) == (1, 0)
+    assert len(entries(project)) == 1
+
+
 @pytest.mark.parametrize(
     "setting", ["EXPERIMENTAL_CUDA_TILE_DEBUG_BUILD", "CUDA_TILE_DUMP_BYTECODE"]
 )
