@@ -237,7 +237,7 @@ class Controller:
             code = ExitCode.FAILED if session.shouldfail else ExitCode.INTERRUPTED
             self._dispatcher.stop(f"{str(reason).capitalize()}.", code)
 
-    @pytest.hookimpl(trylast=True)
+    @pytest.hookimpl(tryfirst=True)
     def pytest_unconfigure(self) -> None:
         garbage.freeze()  # pytest, and then Python, would go through every report several times.
 
