@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("projects")
+pytest.register_assert_rewrite("launches", "projects")
 
 from projects import Project  # noqa: E402
 
