@@ -3,6 +3,7 @@
 import json
 import signal
 
+from launches import KERNEL
 from projects import GPUTEST, wait_until
 
 COUNTS_ITS_RUNS = """
@@ -184,14 +185,14 @@ def test_a_sibling_that_fails_only_after_another_is_outside_the_region(project):
 
 
 def test_with_no_gpu_a_case_that_compiles_is_outside_the_region(project):
-    project.tests("""
-        import cuda.tile as ct, torch
+    project.write("kernel.py", KERNEL).tests("""
+        import cuda.tile as ct
+        from kernel import Array
         @ct.kernel
         def copy(x, size: ct.Constant[int]): ct.store(x, (0,), ct.load(x, (0,), (size,)))
         @pytest.mark.parametrize("size", [4, 6])
         def test_a(size):
-            x = torch.zeros(8, device="cuda")
-            ct.launch(torch.cuda.current_stream(), (1,), copy, (x, size))
+            ct.launch(0, (1,), copy, (Array(), size))
     """)
     diagnosis, _ = diagnose(project, "test_k.py::test_a[6]", "--sample-seed=1", "--arch=sm_90")
     assert diagnosis["region"] == {"size": ["6"]}

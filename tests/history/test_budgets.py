@@ -75,7 +75,8 @@ def test_a_run_ends_within_a_tenth_of_its_budget(workers, history_is_off_by):
 
 
 def test_repeated_runs_reach_every_case_and_then_go_round_again():
-    seconds, past = suite_of(0), {}
+    # Few and long, since each simulated run weighs every case a hundred times.
+    seconds, past = {name: 5 * each for name, each in [*suite_of(0).items()][::5]}, {}
     least = sum(seconds.values()) / (2 * 55)
     for run in range(1, 2 * int(least * 1.5) + 1):
         ran, _ = simulate(seconds, past, 60, workers=2)
