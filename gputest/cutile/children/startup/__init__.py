@@ -1,1 +1,0 @@
-"""This folder is on a child's PYTHONPATH until its `sitecustomize` has run."""
