@@ -96,6 +96,8 @@ def try_bug(bug: Bug, seed: int, workers: int) -> Verdict:
         again = gputest(copy, *shlex.split(lines[0])[1:])[0] if lines else {}
     verdict = Verdict(bool(fast), bool(audit), bool(again) and again.items() <= audit.items())
     print(f"{bug.family}: {bug.name}: {verdict}", flush=True)
+    if verdict.by_audit and not verdict.reproduced:
+        print(f"  audit: {audit}\n  repro: {again}", flush=True)
     return verdict
 
 

@@ -1,4 +1,4 @@
-"""Gives a worker's launches their binaries from the store, and builds each missing one once."""
+"""Gives a process's launches their binaries from the store, and builds each missing one once."""
 
 import hashlib
 import time
@@ -10,11 +10,16 @@ from gputest.records.model import CompileCounts
 
 
 class CompileCache:
-    def __init__(self, store: KernelStore | None, note: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        store: KernelStore | None,
+        count: Callable[[CompileCounts], None],
+        note: Callable[[str], None],
+    ) -> None:
         """With no store it only counts what cuTile and its own cache do."""
         self._store = store
+        self._count = count
         self._note = note
-        self._tally = CompileCounts()
         self._hooks = internals.JitHooks(self._fetch, self._count_compile, self._count_hit, note)
 
     def install(self, true_positions: bool) -> None:
@@ -24,16 +29,11 @@ class CompileCache:
         """cuTile's settings from now on are the suite's own. A test that changes one is left be."""
         self._hooks.settle()
 
-    def take_tally(self) -> CompileCounts | None:
-        tally, self._tally = self._tally, CompileCounts()
-        return tally if tally != self._tally else None
-
     def _count_compile(self, seconds: float) -> None:
-        self._tally.compiled += 1
-        self._tally.seconds += seconds
+        self._count(CompileCounts(compiled=1, seconds=seconds))
 
     def _count_hit(self) -> None:
-        self._tally.cache_hits += 1
+        self._count(CompileCounts(cache_hits=1))
 
     def _fetch(self, recipe: bytes, build: Callable[[], bytes]) -> bytes:
         __tracebackhide__ = True
@@ -44,7 +44,7 @@ class CompileCache:
         if (binary := store.get(key)) is None:
             start = time.perf_counter()
             with store.building(key):
-                self._tally.seconds += time.perf_counter() - start
+                self._count(CompileCounts(seconds=time.perf_counter() - start))
                 if (binary := store.get(key)) is None:
                     return self._keep(store, key, build())
         self._count_hit()

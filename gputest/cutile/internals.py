@@ -67,6 +67,31 @@ def environment_refresher() -> Callable[[], None]:
     return refresh
 
 
+def when_compiler_loads(callback: Callable[[], None]) -> None:
+    """Calls back before the first compile, so that a process that never compiles imports nothing.
+
+    It does not call back if the program has by then replaced how kernels compile.
+    """
+    kernel = sys.modules["cuda.tile"].kernel
+    plain = ready = kernel._compile
+
+    @functools.wraps(plain)
+    def load_and_compile(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        importlib.import_module("cuda.tile._compile")
+        return ready(*args, **kwargs)
+
+    def loaded(_: ModuleType) -> None:
+        nonlocal ready
+        if kernel._compile is load_and_compile:
+            kernel._compile = plain
+            callback()
+            ready = kernel._compile
+
+    kernel._compile = load_and_compile
+    when_imported("cuda.tile._compile", loaded)
+
+
 @dataclasses.dataclass
 class _Launch:
     """A just-in-time compile that goes through gputest's cache."""

@@ -325,7 +325,8 @@ class Dispatcher:
         self, worker: Worker, test: RunningTest, result: Result, cost: events.Cost
     ) -> None:
         result.started = round(test.began_at - self._plan.began, 3)
-        result.compiling = round(cost.compiling, 3)
+        # A test's threads or processes may have compiled side by side.
+        result.compiling = round(min(cost.compiling, result.duration), 3)
         self._gpu_suspect |= result.cause in (Cause.DEVICE_FAULT, Cause.SANITIZER, Cause.TIMEOUT)
         was_alone = worker.tests_run == 1 and test.demand.exclusive
         # A retry would never set that fixture up, and so would excuse it.

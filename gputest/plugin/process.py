@@ -61,11 +61,11 @@ def serve(lifeline_file: int) -> None:
     _settle_in(role.start, files, handover.terminal)
     if plan.sanitize:
         log, order = role.files[6], replace(role.start.order, cold=True)
-        worker = _cold_command(plan, order, sockets, files, (log, os.getpid()))
+        worker = _cold_command(plan, order, sockets, files, preloaded.scratch, (log, os.getpid()))
         under = (sanitizer or Sanitizer(PROGRAM, None)).command(plan.sanitize, log)
         keeper.keep(under, log, worker)
     if role.start.order.cold:
-        command = _cold_command(plan, role.start.order, sockets, files)
+        command = _cold_command(plan, role.start.order, sockets, files, preloaded.scratch)
         os.execv(command[0], command)
     preloaded.start_process()
     worker_process.work(Assignment(plan, role.start.order, files, preloaded, dry_run), sockets)
@@ -132,11 +132,12 @@ def _cold_command(
     order: messages.Order,
     sockets: list[int],
     files: output.WorkerFiles,
+    scratch: str | None,
     log_and_keeper: tuple[int, int] | None = None,
 ) -> list[str]:
     handover = output.anonymous_file()
     with open(handover, "wb", closefd=False) as stream:
-        pickle.dump((plan, order, sockets, files, log_and_keeper), stream)
+        pickle.dump((plan, order, sockets, files, scratch, log_and_keeper), stream)
     for file in (handover, *sockets, *astuple(files)):
         os.set_inheritable(file, True)
     return forkserver.interpreter_command(f"{__name__}:work_cold", handover)
@@ -145,8 +146,9 @@ def _cold_command(
 def work_cold(handover: int) -> None:
     with open(handover, "rb") as stream:
         stream.seek(0)
-        plan, order, sockets, files, log_and_keeper = pickle.load(stream)
+        plan, order, sockets, files, scratch, log_and_keeper = pickle.load(stream)
     for file in astuple(files):
         os.set_inheritable(file, False)
     watch = Watch(*log_and_keeper) if log_and_keeper else None
-    worker_process.work(Assignment(plan, order, files, Preloaded(), _dry_run(plan), watch), sockets)
+    nothing = Preloaded(scratch=scratch)
+    worker_process.work(Assignment(plan, order, files, nothing, _dry_run(plan), watch), sockets)

@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 import pytest
 
 from gputest.architectures import Arch
-from gputest.cutile.caching import CompileCache
 from gputest.cutile.compiler import NO_COMPILER
 from gputest.execution import cuda_driver, garbage, gpu_memory, messages, output
 from gputest.execution.link import Link
@@ -22,6 +21,7 @@ from gputest.nogpu.dry_run import DryRun
 from gputest.plan import Plan
 from gputest.plugin import internals, outcomes, time_limits
 from gputest.plugin.breakdowns import breakdown
+from gputest.plugin.compiles import Compiles
 from gputest.plugin.costs import FixtureCosts
 from gputest.plugin.faults import Faults
 from gputest.plugin.phases import PhaseWriter
@@ -67,7 +67,7 @@ class Worker:
         config: pytest.Config,
         assignment: Assignment,
         link: Link,
-        cache: CompileCache,
+        compiles: Compiles,
         dist: str,
     ) -> None:
         self._config = config
@@ -77,7 +77,7 @@ class Worker:
         self._dist = dist
         self.collection = WorkerCollection(config, self._plan, assignment.order, link)
         self._writer = PhaseWriter(config, self._plan.log_dir)
-        self._cache = cache
+        self._compiles = compiles
         self._contexts = cuda_driver.Contexts(gpu_expected=bool(assignment.order.gpus))
         self._faults = Faults(self._contexts, self._end_for_a_fault, assignment.sanitizer)
         self._fixture_costs = FixtureCosts()
@@ -171,7 +171,7 @@ class Worker:
 
     def _first_test(self) -> str | None:
         preloaded = self._assignment.preloaded
-        self._cache.settle()
+        self._compiles.settle()
         if missed := self._variables_set_too_late():
             self._link.tell(messages.NeedsColdStart(missed))
             return None
@@ -205,7 +205,7 @@ class Worker:
         allowance = 0 if candidate.needs.memory else self._assignment.order.cache_allowance
         gpu_memory.release_cached_memory(allowance)
 
-        costs = self._cache.take_tally(), self._fixture_costs.take(), self._contexts.found_one
+        costs = self._compiles.take_tally(), self._fixture_costs.take(), self._contexts.found_one
         if reason := session.shouldfail or session.shouldstop:
             self._link.tell(messages.TestEnded(False, *costs))
             self._link.tell(messages.Interrupted(str(reason), 1 if session.shouldfail else 2))

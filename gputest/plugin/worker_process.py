@@ -9,14 +9,13 @@ from typing import Any
 
 import pytest
 
-from gputest.cutile.caching import CompileCache
-from gputest.cutile.store import KernelStore
 from gputest.execution import garbage, messages, output
 from gputest.execution.link import Link
 from gputest.plugin import internals
 from gputest.plugin.bench.worker import BenchWorker
 from gputest.plugin.bootstrap import Bootstrap
 from gputest.plugin.breakdowns import breakdown
+from gputest.plugin.compiles import Compiles
 from gputest.plugin.phases import plain
 from gputest.plugin.worker import Assignment, Worker
 
@@ -48,15 +47,14 @@ def run_session(channel: Any) -> None:
     plan = assignment.plan
     if plan.bench:
         del os.environ["PYTEST_XDIST_WORKER"]  # pytest-benchmark turns itself off when it sees it.
-    store = KernelStore(plan.cache_dir) if plan.cache_dir else None
-    cache = CompileCache(store, lambda text: link.tell(messages.Remark(text)))
-    cache.install(plan.true_positions)  # Before any conftest can change cuTile.
+    scratch = assignment.preloaded.scratch
+    compiles = Compiles(plan, scratch, lambda text: link.tell(messages.Remark(text)))
     config = worker = None
     try:
         with internals.capturing_into([files.stdout, files.stderr]):
             plugins: list[object] = [Bootstrap(plan)]
             config = internals.worker_config([*args], plugins, workerinput, options.get("basetemp"))
-        worker = Worker(config, assignment, link, cache, workerinput[DIST])
+        worker = Worker(config, assignment, link, compiles, workerinput[DIST])
         config.pluginmanager.register(worker, "gputest-worker")
         if plan.bench:
             bench_worker = BenchWorker(link, plan.machine.devices.gpus)

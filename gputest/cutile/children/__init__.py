@@ -1,0 +1,1 @@
+"""Lets the Python processes that tests start use the compile cache."""
