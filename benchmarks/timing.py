@@ -11,6 +11,13 @@ from xml.etree import ElementTree
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
 GPUTEST = [sys.executable, "-m", "gputest"]
 EVERYTHING = ["--lane", "all", "--no-sample"]
+_CACHES = {
+    "CUDA_TILE_CACHE_DIR": "cutile-cache",
+    "GPUTEST_CACHE_DIR": "gputest-cache",
+    "CUDA_CACHE_PATH": "driver-cache",
+    "CUPY_CACHE_DIR": "cupy-cache",
+    "TRITON_CACHE_DIR": "triton-cache",
+}
 
 
 @dataclass(frozen=True)
@@ -25,10 +32,7 @@ def timed(command: list[str], folder: Path, junit: bool = True, **variables: str
     """The caches are those of `folder`'s parent, so that a sibling folder shares them."""
     report = folder.parent / "junit.xml"
     report.unlink(missing_ok=True)
-    caches = {
-        "CUDA_TILE_CACHE_DIR": str(folder.parent / "cutile-cache"),
-        "GPUTEST_CACHE_DIR": str(folder.parent / "gputest-cache"),
-    }
+    caches = {variable: str(folder.parent / name) for variable, name in _CACHES.items()}
     start = time.perf_counter()
     done = subprocess.run(
         [*command, *([f"--junitxml={report}"] if junit else [])],

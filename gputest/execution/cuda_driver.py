@@ -1,6 +1,8 @@
 """Asks the CUDA driver how this process's contexts are, whichever library made them."""
 
+import contextlib
 import ctypes
+import fcntl
 import os
 import sys
 import threading
@@ -38,11 +40,22 @@ class Contexts:
         self._next_look = 0.0
         self._driver: ctypes.CDLL | None = None
         self._maker: threading.Thread | None = None
+        self._is_in_the_driver = False
         self.found_one = False
 
-    def make_one_meanwhile(self) -> None:
-        self._maker = threading.Thread(target=make_a_context, args=[False], daemon=True)
+    def make_one_meanwhile(self, lock_file: str | None) -> None:
+        """Workers that name the same file take turns."""
+        self._maker = threading.Thread(target=self._make_one, args=[lock_file], daemon=True)
         self._maker.start()
+
+    def _make_one(self, lock_file: str | None) -> None:
+        with contextlib.ExitStack() as turn:
+            if lock_file is not None:
+                with contextlib.suppress(OSError):
+                    fcntl.lockf(turn.enter_context(open(lock_file, "ab")), fcntl.LOCK_EX)
+            self._is_in_the_driver = True
+            make_a_context(try_it=False)
+            self._is_in_the_driver = False
 
     def wait_until_made(self) -> None:
         if self._maker is not None:
@@ -50,7 +63,7 @@ class Contexts:
 
     def wait_for_the_gpu(self) -> str | None:
         """Waits for all work, and returns the error of a context that has faulted."""
-        if self._maker is not None and self._maker.is_alive():
+        if self._is_in_the_driver and not self.found_one:
             return None  # Nothing can have run yet, and the driver would keep us waiting.
         if self._driver is None and monotonic() >= self._next_look:
             self._driver, self._next_look = _loaded_driver(), monotonic() + self._interval

@@ -171,7 +171,7 @@ class Dispatcher:
                 self._described(worker, message)
             case messages.Remark(text):
                 self._emit(events.Noted(text))
-            case events.Measured():
+            case events.Measured() | events.CollectionSeen():
                 self._emit(message)
             case messages.TearsDownOthers(fixture) if worker.running:
                 worker.running.others_fixture = fixture

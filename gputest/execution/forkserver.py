@@ -27,16 +27,6 @@ _MAX_FILES = 8
 _LOG_FILE = 2
 
 
-def interpreter_command(entry: str, file: int) -> list[str]:
-    """Calls `module:function` with a file descriptor, in a new interpreter with our `sys.path`."""
-    module, function = entry.split(":")
-    code = (
-        "import sys; sys.path[:] = sys.argv[2:]; "
-        f"from {module} import {function}; {function}(int(sys.argv[1]))"
-    )
-    return [sys.executable, "-c", code, str(file), *sys.path]
-
-
 @dataclass(frozen=True)
 class Start:
     order: Order

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 
 
 def release_cached_memory(allowance: int) -> None:
@@ -17,11 +18,22 @@ def release_cached_memory(allowance: int) -> None:
                     release()
 
 
+def torch_holds_some() -> bool:
+    with contextlib.suppress(Exception):
+        return _reserved_by(sys.modules["torch"]) > 0
+    return False
+
+
+def _reserved_by(torch: ModuleType) -> int:
+    """On the fullest device. `memory_reserved` would first flatten a hundred other figures."""
+    devices = range(len(torch.cuda.default_generators) if torch.cuda.is_initialized() else 0)
+    figures = map(torch.cuda.memory_stats_as_nested_dict, devices)
+    return max((each["reserved_bytes"]["all"]["current"] for each in figures), default=0)
+
+
 def _caches() -> Iterator[tuple[Callable[[], int], Callable[[], None]]]:
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.cuda.is_initialized():
-        devices = range(len(torch.cuda.default_generators))
-        yield lambda: max(map(torch.cuda.memory_reserved, devices)), torch.cuda.empty_cache
+    if torch := sys.modules.get("torch"):
+        yield lambda: _reserved_by(torch), torch.cuda.empty_cache
     if cupy := sys.modules.get("cupy"):
         pool = cupy.get_default_memory_pool()
         yield pool.total_bytes, pool.free_all_blocks

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from gputest.records.events import Measured, TestsSelected
+from gputest.records.events import CollectionSeen, Measured, TestsSelected
 from gputest.records.model import Cause, CompileCounts, Outcome
 
 
@@ -170,6 +170,7 @@ class Finished:
 FromWorker = (
     Collecting
     | Collected
+    | CollectionSeen
     | Described
     | NeedsColdStart
     | TestBegan

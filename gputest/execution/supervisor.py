@@ -6,23 +6,22 @@ No test code runs in this process, so it can report whatever becomes of the othe
 import contextlib
 import os
 import signal
-import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from multiprocessing.connection import Connection, Pipe, wait
+from multiprocessing.connection import Connection, wait
 from typing import Protocol
 
 from gputest.errors import ExitCode
 from gputest.execution import forkserver, output, processes
 from gputest.execution.clock import WatchClock
+from gputest.execution.server_process import server_environment, start_server
 from gputest.execution.sizing import available_cores
 from gputest.plan import Plan
 from gputest.quantities import format_duration
 from gputest.records import events
 from gputest.records.model import Problem, ProblemKind
 
-_SERVER = "gputest.plugin.process:serve"
 _TICK = 0.1
 #: How long the controller has to wind up after a signal.
 _SIGNAL_GRACE = 3.2
@@ -40,6 +39,7 @@ class Handover:
     """The server's first message. The numbers are files that it has inherited."""
 
     plan: Plan
+    environment: dict[str, str]
     events: int
     stack: int
     terminal: tuple[int, ...]
@@ -81,6 +81,7 @@ def supervise(plan: Plan, listener: Listener, interruption: Interruption) -> NoS
     not_ours = processes.descendants(os.getpid())
     try:
         with contextlib.closing(_Server(plan, listener, interruption)) as server:
+            not_ours.pop(server.pid, None)  # It may have had a head start.
             reason = server.why_it_cannot_fork()
             if reason is None:
                 return server.follow()
@@ -97,27 +98,6 @@ def _report(listener: Listener, kind: ProblemKind, message: str) -> None:
     listener.handle(events.ProblemFound(Problem(kind, message.strip())))
 
 
-def _environment(plan: Plan) -> dict[str, str]:
-    environment = dict(os.environ)
-    if plan.machine.pretends:
-        environment["CUDA_VISIBLE_DEVICES"] = ""
-    # Workers fill the cores. With a full pool of spinning threads each, they starve one another.
-    threads = max(1, available_cores() // plan.workers) if plan.workers else 1
-    environment.setdefault("OMP_NUM_THREADS", str(threads))
-    # JAX would take three quarters of the GPU in each worker.
-    environment.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if plan.seed_inputs and not environment.get("PYTHONHASHSEED", "").isdecimal():
-        environment["PYTHONHASHSEED"] = "0"
-    return environment
-
-
-def _copy_of(stream: int) -> int:
-    try:
-        return os.dup(stream)
-    except OSError:  # The command was started with it closed.
-        return os.open(os.devnull, os.O_RDWR)
-
-
 class _Server:
     def __init__(self, plan: Plan, listener: Listener, interruption: Interruption) -> None:
         self._limit = plan.timeouts.collect
@@ -126,25 +106,14 @@ class _Server:
         self._clock = WatchClock()
         self._session_started = self._session_ended = False
         self._exit_code = 0
-        self._log, self._stack = output.anonymous_file(), output.anonymous_file()
-        self._lifeline, far_lifeline = Pipe()
-        self._events, far_events = Pipe()
-        terminal = tuple(map(_copy_of, range(3)))
-        self._process = subprocess.Popen(
-            forkserver.interpreter_command(_SERVER, far_lifeline.fileno()),
-            stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=self._log,
-            env=_environment(plan),
-            pass_fds=(far_lifeline.fileno(), far_events.fileno(), self._stack, *terminal),
-            start_new_session=True,
-        )
-        handover = Handover(plan, far_events.fileno(), self._stack, terminal)
-        far_lifeline.close()
-        far_events.close()
-        for file in terminal:
-            os.close(file)
-        _send(self._lifeline, handover)
+        threads = max(1, available_cores() // plan.workers) if plan.workers else 1
+        environment = server_environment(threads, plan.seed_inputs, plan.machine.pretends)
+        started = self._started = start_server(environment)
+        self._process, self._log, self._stack = started.process, started.log, started.stack
+        self._lifeline, self._events = started.lifeline, started.events
+        self.pid = started.process.pid
+        files = started.far_events, started.stack, started.far_terminal
+        _send(self._lifeline, Handover(plan, environment, *files))
 
     def why_it_cannot_fork(self) -> str | None:
         while not self._lifeline.poll(_TICK) and not self._interruption.signal:
@@ -231,15 +200,7 @@ class _Server:
             self._listener.handle(events.RunStopped("pytest did not start.", ExitCode.INTERRUPTED))
 
     def close(self) -> None:
-        self._lifeline.close()
-        self._events.close()
-        try:
-            self._process.wait(1.0)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-        os.close(self._log)
-        os.close(self._stack)
+        self._started.close(patience=1.0)
 
 
 def _send(connection: Connection, message: object) -> None:

@@ -17,6 +17,7 @@ from gputest.execution.preload import Preloaded, UnsafeToFork, preload
 from gputest.execution.sanitizer import keeper
 from gputest.execution.sanitizer.program import PROGRAM, Sanitizer, find_sanitizer
 from gputest.execution.sanitizer.watch import Watch
+from gputest.execution.server_process import interpreter_command
 from gputest.execution.supervisor import Handover
 from gputest.nogpu.dry_run import DryRun
 from gputest.plan import Plan
@@ -34,6 +35,7 @@ def serve(lifeline_file: int) -> None:
     for file in (lifeline_file, handover.events, handover.stack, *handover.terminal):
         os.set_inheritable(file, False)
     plan = handover.plan
+    os.environ.update(handover.environment)
     gc.disable()  # Imports make little garbage, so looking for it is waste.
     dry_run = _dry_run(plan)
     sanitizer = find_sanitizer() if plan.sanitize else None  # Before a conftest can change PATH.
@@ -140,7 +142,7 @@ def _cold_command(
         pickle.dump((plan, order, sockets, files, scratch, log_and_keeper), stream)
     for file in (handover, *sockets, *astuple(files)):
         os.set_inheritable(file, True)
-    return forkserver.interpreter_command(f"{__name__}:work_cold", handover)
+    return interpreter_command(f"{__name__}:work_cold", handover)
 
 
 def work_cold(handover: int) -> None:

@@ -23,8 +23,10 @@ from gputest.plugin import internals, outcomes, time_limits
 from gputest.plugin.breakdowns import breakdown
 from gputest.plugin.compiles import Compiles
 from gputest.plugin.costs import FixtureCosts
+from gputest.plugin.early_context import EarlyContext
 from gputest.plugin.faults import Faults
 from gputest.plugin.phases import PhaseWriter
+from gputest.plugin.rewriting import SharedRewriting
 from gputest.plugin.selecting import SELECTING, Candidate
 from gputest.plugin.without_gpu import WithoutGpu
 from gputest.plugin.worker_collection import WorkerCollection
@@ -68,6 +70,7 @@ class Worker:
         assignment: Assignment,
         link: Link,
         compiles: Compiles,
+        early_context: EarlyContext,
         dist: str,
     ) -> None:
         self._config = config
@@ -78,10 +81,10 @@ class Worker:
         self.collection = WorkerCollection(config, self._plan, assignment.order, link)
         self._writer = PhaseWriter(config, self._plan.log_dir)
         self._compiles = compiles
-        self._contexts = cuda_driver.Contexts(gpu_expected=bool(assignment.order.gpus))
+        self._early_context = early_context
+        self._contexts = early_context.contexts
         self._faults = Faults(self._contexts, self._end_for_a_fault, assignment.sanitizer)
         self._fixture_costs = FixtureCosts()
-        self._read_by_early_context: dict[str, str] | None = None
         self._collected = False
         self._current: Candidate | None = None
         self._next: messages.Next | None = None
@@ -99,7 +102,10 @@ class Worker:
         plugins.register(self._limits, "gputest-time-limits")
         plugins.register(self.collection, "gputest-collection")
         plugins.register(self._fixture_costs, "gputest-costs")
+        plugins.register(self._early_context, "gputest-early-context")
         plugins.register(self._faults, "gputest-faults")
+        if scratch := self._assignment.preloaded.scratch:
+            plugins.register(SharedRewriting(scratch), "gputest-rewriting")
         if dry_run := self._assignment.dry_run:
             without_gpu = WithoutGpu(dry_run, self._plan.machine.archs, self._allows)
             plugins.register(without_gpu, "gputest-without-gpu")
@@ -110,7 +116,6 @@ class Worker:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, Any, Any]:
-        self._make_context_meanwhile()
         # What collection makes lives to the end, so looking through it for garbage is waste.
         thresholds = gc.get_threshold()
         gc.set_threshold(_ALLOCATIONS_PER_SWEEP, *thresholds[1:])
@@ -120,20 +125,6 @@ class Worker:
             garbage.freeze()
             if gc.get_threshold()[0] == _ALLOCATIONS_PER_SWEEP:
                 gc.set_threshold(*thresholds)
-
-    def _make_context_meanwhile(self) -> None:
-        """Only if these tests made one last time."""
-        before, order = self._plan.workload_before, self._assignment.order
-        if before and before.uses_cuda and order.gpus and not (order.cold or self._plan.list_only):
-            self._read_by_early_context = _cuda_variables()
-            self._contexts.make_one_meanwhile()
-
-    def _variables_set_too_late(self) -> list[str]:
-        missed = self._assignment.preloaded.missed_changes(os.environ)
-        if (seen := self._read_by_early_context) is not None:
-            self._contexts.wait_until_made()
-            missed += {name for name, _ in seen.items() ^ _cuda_variables().items()}
-        return missed
 
     def _end_for_a_fault(self, text: str) -> NoReturn:
         """One outside any test. Nothing that this process would go on to do can be trusted."""
@@ -172,7 +163,7 @@ class Worker:
     def _first_test(self) -> str | None:
         preloaded = self._assignment.preloaded
         self._compiles.settle()
-        if missed := self._variables_set_too_late():
+        if missed := preloaded.missed_changes(os.environ) + self._early_context.finish():
             self._link.tell(messages.NeedsColdStart(missed))
             return None
         order = self._assignment.order
@@ -305,7 +296,3 @@ class Worker:
 
 def _as_next(reply: messages.Describe | messages.Next) -> messages.Next:
     return reply if isinstance(reply, messages.Next) else messages.Next(None)
-
-
-def _cuda_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.startswith("CUDA_")}

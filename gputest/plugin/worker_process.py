@@ -16,6 +16,7 @@ from gputest.plugin.bench.worker import BenchWorker
 from gputest.plugin.bootstrap import Bootstrap
 from gputest.plugin.breakdowns import breakdown
 from gputest.plugin.compiles import Compiles
+from gputest.plugin.early_context import EarlyContext
 from gputest.plugin.phases import plain
 from gputest.plugin.worker import Assignment, Worker
 
@@ -48,13 +49,14 @@ def run_session(channel: Any) -> None:
     if plan.bench:
         del os.environ["PYTEST_XDIST_WORKER"]  # pytest-benchmark turns itself off when it sees it.
     scratch = assignment.preloaded.scratch
+    early_context = EarlyContext(plan, assignment.order, scratch, link.tell)
     compiles = Compiles(plan, scratch, lambda text: link.tell(messages.Remark(text)))
     config = worker = None
     try:
         with internals.capturing_into([files.stdout, files.stderr]):
             plugins: list[object] = [Bootstrap(plan)]
             config = internals.worker_config([*args], plugins, workerinput, options.get("basetemp"))
-        worker = Worker(config, assignment, link, compiles, workerinput[DIST])
+        worker = Worker(config, assignment, link, compiles, early_context, workerinput[DIST])
         config.pluginmanager.register(worker, "gputest-worker")
         if plan.bench:
             bench_worker = BenchWorker(link, plan.machine.devices.gpus)

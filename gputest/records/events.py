@@ -58,6 +58,14 @@ class TestsSelected:
 
 
 @dataclass(frozen=True)
+class CollectionSeen:
+    """What one worker's conftests and test files did about CUDA, in the terms of `Workload`."""
+
+    first_gpu_file: str | None
+    starts_cuda_itself: bool
+
+
+@dataclass(frozen=True)
 class OverBudget:
     """Selected tests that there turned out to be no time for."""
 
@@ -164,6 +172,7 @@ class SessionEnded:
 Event = (
     SessionStarted
     | TestsSelected
+    | CollectionSeen
     | OverBudget
     | FileSkipped
     | WorkerStarted

@@ -25,6 +25,10 @@ class Workload:
     #: All its tests together, without compiling.
     seconds: float
     uses_cuda: bool = False
+    #: The first file whose import put something on the GPU.
+    first_gpu_file: str | None = None
+    #: A worker set the driver's variables or forked before its tests, so CUDA must wait for that.
+    starts_cuda_itself: bool = False
 
 
 @dataclass
@@ -48,6 +52,7 @@ class TimingsFile:
     def __init__(self, state: StateFolder, on_gpu: bool) -> None:
         self._file = state.path / f"timings-{'gpu' if on_gpu else 'no-gpu'}.json"
         self._finished: list[events.TestFinished] = []
+        self._collections: list[events.CollectionSeen] = []
         try:
             self.timings = decode(Timings, read_json(self._file))
         except (OSError, ValueError):
@@ -56,6 +61,8 @@ class TimingsFile:
     def handle(self, event: events.Event) -> None:
         if isinstance(event, events.TestFinished):
             self._finished.append(event)
+        elif isinstance(event, events.CollectionSeen):
+            self._collections.append(event)
 
     def save(self, run: str | None) -> None:
         """`run` names the command line, if the run was whole."""
@@ -65,8 +72,12 @@ class TimingsFile:
         total = self._learn()
         if run is not None:
             timings.runs.pop(run, None)
-            uses_cuda = any(event.cost.has_context for event in self._finished)
-            timings.runs[run] = Workload(round(total, 3), uses_cuda)
+            timings.runs[run] = Workload(
+                round(total, 3),
+                any(event.cost.has_context for event in self._finished),
+                next((each.first_gpu_file for each in self._collections), None),
+                any(each.starts_cuda_itself for each in self._collections),
+            )
         by_file = timings.fixtures, timings.warm_ups, timings.paces
         for table in (timings.tests, timings.compiles, *by_file, timings.runs):
             for oldest in list(table)[: -(_MAX_RUNS if table is timings.runs else _MAX_TESTS)]:

@@ -56,6 +56,13 @@ def test_with_no_history_a_scout_that_is_slow_to_compile_brings_its_test_forward
     assert [*taken, take(scheduler), take(scheduler)] == order.split()
 
 
+def test_the_cases_of_a_slow_test_go_to_all_workers_and_neighbours_to_the_same():
+    scheduler = scheduler_of(wide_tests(), Timings())
+    note(scheduler, take(scheduler), 5.0, compiling=4.9)
+    taken = [take(scheduler, f"gw{number}") for _ in range(2) for number in range(4)]
+    assert taken == [f"a::t[{case}]" for case in (1, 26, 51, 76, 2, 27, 52, 77)]
+
+
 @pytest.mark.parametrize(("second_case", "for_another"), [(0.1, "c::t[0]"), (5.0, "b::t[2]")])
 def test_a_slow_first_test_in_a_file_is_spread_only_if_the_next_is_slow(second_case, for_another):
     scheduler = scheduler_of(wide_tests(), Timings())
@@ -219,30 +226,6 @@ def test_control_groups_limit_the_cores(project, monkeypatch, files, cores):
     for name, text in {"self/cgroup": "0::/jobs/7", **files}.items():
         project.write(name, text)
     assert sizing.available_cores(project.path, project.path) == cores
-
-
-def test_a_context_is_made_early_only_for_tests_that_made_one_before(on_gpus):
-    project = on_gpus().tests("""
-        import device
-        if os.environ.get("LATE"):
-            os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
-
-        def test_a():
-            print(device.driver.fake_has_context(), file=open("early", "w"), end="")
-            device.launch()
-    """)
-    seen = []
-    for env in ({}, {}, {"LATE": "1"}):
-        project.run(env=env).expect(0, passed=1)
-        seen.append(project.read("early"))
-    assert seen == ["0", "1", "0"]
-
-
-def test_collection_does_not_wait_for_the_early_context(on_gpus):
-    project = on_gpus().tests("import device\ndef test_a(): device.launch()", "test_a.py")
-    project.tests("open('collected', 'w')", "test_b.py").run("-n1").expect(0, passed=1)
-    (project.path / "collected").unlink()
-    project.run("-n1", env={"FAKE_GPU_WAITS_FOR": "collected"}).expect(0, passed=1)
 
 
 def test_workers_share_the_cores_unless_the_user_says_otherwise(project):

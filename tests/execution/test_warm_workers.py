@@ -1,5 +1,7 @@
 import pytest
 
+from gputest.execution.sizing import available_cores
+
 LIBRARY = """
 import os
 IMPORTED_IN, MODE = os.getpid(), os.environ.get("LIBRARY_MODE")
@@ -54,3 +56,23 @@ def test_cutile_reads_a_conftests_settings_and_each_worker_has_its_own_folder(pr
     ran = project.run(env={"TMPDIR": str(project.path / "tmp")}).expect(1, failed=1, passed=2)
     assert not ran.record["notes"]
     assert [path.name for path in (project.path / "tmp").glob("[!p]*")] == ["keep"]
+
+
+@pytest.mark.parametrize(("setting", "expected"), [("", "0"), ("seed_inputs = false", None)])
+def test_the_server_that_was_started_ahead_is_used_only_if_it_suits(project, setting, expected):
+    project.write("gputest.toml", setting).tests(f"""
+        import psutil, sys
+        def test_a():
+            assert os.environ.get("PYTHONHASHSEED") == {expected!r}
+            assert bool(sys.flags.hash_randomization) == {expected is None}
+            assert len(psutil.Process().parent().parent().children()) == 1
+    """)
+    project.run().expect(0, passed=1)
+
+
+def test_libraries_are_preloaded_with_the_plans_variables(with_library):
+    with_library.env.pop("OMP_NUM_THREADS", None)
+    with_library.write("site/library.py", "import os\nTHREADS = os.environ['OMP_NUM_THREADS']")
+    with_library.tests("import library\ndef test_a(): print(library.THREADS, file=open('n', 'w'))")
+    with_library.run("-n", "1").expect(0, passed=1)
+    assert int(with_library.read("n")) == available_cores()

@@ -2,7 +2,10 @@
  *
  * While the file that FAKE_GPU_LOST names exists, no new process can use the device.
  * Until the one that FAKE_GPU_WAITS_FOR names exists, starting the driver holds every caller up.
+ * Until the one that FAKE_GPU_CONTEXT_WAITS_FOR names exists, so does making a context. A process
+ * that waits there leaves a file, making-PID.
  */
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -32,8 +35,18 @@ int cuCtxGetCurrent(void **out) { return *out = current, OK; }
 int cuCtxPushCurrent_v2(void *context) { return below = current, current = context, OK; }
 int cuCtxPopCurrent_v2(void **out) { return *out = current, current = below, OK; }
 int cuDevicePrimaryCtxGetState(int d, unsigned *flags, int *out) { return *out = active > 0, OK; }
-int cuDevicePrimaryCtxRetain(void **out, int device) { return active++, *out = &active, OK; }
 int cuDevicePrimaryCtxRelease_v2(int device) { return active--, OK; }
+
+int cuDevicePrimaryCtxRetain(void **out, int device) {
+  const char *awaited = getenv("FAKE_GPU_CONTEXT_WAITS_FOR");
+  if (awaited && access(awaited, F_OK)) {
+    char mark[32];
+    sprintf(mark, "making-%d", getpid());
+    fclose(fopen(mark, "w"));
+    while (access(awaited, F_OK)) usleep(1000);
+  }
+  return active++, *out = &active, OK;
+}
 
 int cuCtxSynchronize(void) {
   while (spinning) pause();

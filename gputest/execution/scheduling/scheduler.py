@@ -79,9 +79,7 @@ class Scheduler:
         elif test not in self._brought_forward:
             self._brought_forward.add(test)
             for queue in self._queues.values():
-                queue.bring_forward(
-                    lambda unit: unit.case_of == test and self._is_not_known_long(unit)
-                )
+                queue.spread(lambda unit: unit.case_of == test and self._is_not_known_long(unit))
 
     def _is_not_known_long(self, unit: Unit) -> bool:
         return self._expectations.recorded(unit.tests) < LONG

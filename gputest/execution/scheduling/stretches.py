@@ -1,6 +1,7 @@
 """The units of one demand, in stretches of neighbours that each go through one worker."""
 
 import heapq
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -132,8 +133,14 @@ class Stretches:
 
     def bring_forward(self, chosen: Callable[[Unit], bool]) -> None:
         """Each for itself, so that all workers share them."""
+        self._urgent += [_Stretch(deque([unit])) for unit in reversed(self._take_out(chosen))]
+
+    def spread(self, chosen: Callable[[Unit], bool]) -> None:
+        """Brings these forward, a stretch for each worker. Neighbours often build one kernel."""
         units = self._take_out(chosen)
-        self._urgent += [_Stretch(deque([unit])) for unit in reversed(units)]
+        size = max(1, math.ceil(len(units) / self._workers))
+        starts = reversed(range(0, len(units), size))
+        self._urgent += [_Stretch(deque(units[start : start + size])) for start in starts]
 
     def set_apart(self, file: str, chosen: Callable[[Unit], bool]) -> None:
         """Brings these units of one file forward, as one stretch."""
