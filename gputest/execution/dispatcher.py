@@ -224,8 +224,9 @@ class Dispatcher:
     def start_cold(self, variables: Sequence[str]) -> None:
         if not self._cold:
             self._cold = True
-            note = f"Workers started cold, because the suite sets {', '.join(variables)}."
-            self._emit(events.Noted(f"{note} Set that before gputest starts, to keep them warm."))
+            advice = "Set that before gputest starts, to keep them warm"
+            why = f"sets {', '.join(variables)}. {advice}" if variables else "has begun to fork"
+            self._emit(events.Noted(f"Workers started cold, because the suite {why}."))
 
     def _gpu_lost(self, text: str) -> None:
         if not self._stopped:

@@ -59,8 +59,8 @@ class Described:
 
 @dataclass(frozen=True)
 class NeedsColdStart:
-    """The suite set these variables, which a preloaded library has already read."""
-
+    #: The suite set these, which a preloaded library or the driver has already read. With none,
+    #: it forked, and its child could not have used CUDA after the early context.
     variables: list[str]
 
 

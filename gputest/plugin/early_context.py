@@ -1,52 +1,49 @@
 """Makes a worker's CUDA context while pytest starts, if the same command needed one last time."""
 
 import os
-from collections.abc import Callable
 
 import pytest
 
 from gputest.execution import gpu_memory, messages
 from gputest.execution.cuda_driver import Contexts
+from gputest.execution.link import Link
 from gputest.nodeids import file_of
 from gputest.plan import Plan
 from gputest.records.events import CollectionSeen
+from gputest.records.timings import Workload
 
 #: Per GPU. The driver gets through no more in the same time, and all would end as late as the last.
 _MADE_AT_ONCE = 4
 
 
 class EarlyContext:
-    def __init__(
-        self,
-        plan: Plan,
-        order: messages.Order,
-        scratch: str | None,
-        tell: Callable[[CollectionSeen], None],
-    ) -> None:
+    def __init__(self, plan: Plan, order: messages.Order, scratch: str | None, link: Link) -> None:
         """Made before any conftest is loaded."""
         self.contexts = Contexts(gpu_expected=bool(order.gpus))
-        self._tell = tell
+        self._link = link
         self._variables = _driver_variables()
-        self._has_forked = False
+        self._has_forked = self._has_collected = False
         self._first_gpu_file: str | None = None
-        self._wait_before: str | None = None
-        self._is_early = False
+        #: What the last run saw, if a context is made early.
+        self._before: Workload | None = None
         os.register_at_fork(before=self._note_fork)
         before = plan.workload_before
-        is_wanted = before and before.uses_cuda and not before.starts_cuda_itself
-        if before and is_wanted and order.gpus and not (order.cold or plan.list_only):
-            self._is_early, self._wait_before = True, before.first_gpu_file
-            line = int(order.name.removeprefix("gw")) // len(plan.machine.devices.gpus)
-            name = f"context-{order.gpus[0]}-{line % _MADE_AT_ONCE}"
-            self.contexts.make_one_meanwhile(os.path.join(scratch, name) if scratch else None)
+        may_be_early = order.gpus and not (order.cold or plan.list_only)
+        if may_be_early and before and before.uses_cuda and not before.starts_cuda_itself:
+            self._before = before
+            on_its_gpu = int(order.name.removeprefix("gw")) // len(plan.machine.devices.gpus)
+            queue = f"context-{order.gpus[0]}-{on_its_gpu % _MADE_AT_ONCE}"
+            self.contexts.make_one_meanwhile(os.path.join(scratch, queue) if scratch else None)
 
     def _note_fork(self) -> None:
         self._has_forked = True
+        if self._before and not self._has_collected:
+            self._link.tell(messages.NeedsColdStart([]))
+            os._exit(0)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        # Its import would make the context out of turn.
-        if isinstance(collector, pytest.File) and file_of(collector.nodeid) == self._wait_before:
-            self.contexts.wait_until_made()
+        if self._before and file_of(collector.nodeid) == self._before.first_gpu_file:
+            self.contexts.wait_until_made()  # Or its import would make the context out of turn.
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if self._first_gpu_file is None and gpu_memory.torch_holds_some():
@@ -54,12 +51,11 @@ class EarlyContext:
 
     def finish(self) -> list[str]:
         """Tells the next run what collection did. Returns the variables that were set too late."""
+        self._has_collected = True
         self.contexts.wait_until_made()
-        changed = sorted(
-            {name for name, _ in self._variables.items() ^ _driver_variables().items()}
-        )
-        self._tell(CollectionSeen(self._first_gpu_file, bool(changed) or self._has_forked))
-        return changed if self._is_early else []
+        changed = {name for name, _ in self._variables.items() ^ _driver_variables().items()}
+        self._link.tell(CollectionSeen(self._first_gpu_file, bool(changed) or self._has_forked))
+        return sorted(changed) if self._before else []
 
 
 def _driver_variables() -> dict[str, str]:

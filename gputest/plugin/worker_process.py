@@ -49,7 +49,7 @@ def run_session(channel: Any) -> None:
     if plan.bench:
         del os.environ["PYTEST_XDIST_WORKER"]  # pytest-benchmark turns itself off when it sees it.
     scratch = assignment.preloaded.scratch
-    early_context = EarlyContext(plan, assignment.order, scratch, link.tell)
+    early_context = EarlyContext(plan, assignment.order, scratch, link)
     compiles = Compiles(plan, scratch, lambda text: link.tell(messages.Remark(text)))
     config = worker = None
     try:

@@ -45,15 +45,17 @@ def test_a_context_is_made_early_only_for_tests_that_made_one_before(on_gpus):
     ],
 )
 def test_workers_that_set_the_drivers_variables_or_fork_start_cuda_themselves(on_gpus, conftest):
-    project = on_gpus().tests("""
+    project = on_gpus().tests("import device\ndef test_a(): device.launch()")
+    project.run().expect(0, passed=1)
+    project.tests("""
         import device
         def test_a():
             assert not device.driver.fake_has_context()
             device.launch()
     """)
     project.write("conftest.py", f"import os\nif 'PYTEST_XDIST_WORKER' in os.environ: {conftest}")
-    for _ in range(2):
-        assert not project.run().expect(0, passed=1).record["notes"]
+    assert "Workers started cold" in project.run().expect(0, passed=1).output
+    assert not project.run().expect(0, passed=1).record["notes"]
 
 
 def test_workers_take_turns_for_contexts_and_wait_before_the_file_that_needs_one(on_gpus):
