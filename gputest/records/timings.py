@@ -37,7 +37,7 @@ class Timings:
     #: By node id: the test alone, and its kernels when they last had to be compiled.
     tests: dict[str, float] = field(default_factory=dict)
     compiles: dict[str, float] = field(default_factory=dict)
-    #: By file: what one worker spends on its module and class fixtures, what its first test there
+    #: By file: what one worker spends on fixtures to enter it, what its first test there
     #: takes beyond the others, and the mean of its tests, each counted up to `LONG`.
     fixtures: dict[str, float] = field(default_factory=dict)
     warm_ups: dict[str, float] = field(default_factory=dict)

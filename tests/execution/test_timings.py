@@ -1,6 +1,7 @@
 """What earlier runs' durations change. The figures are planted, so no test here is timed."""
 
 import heapq
+import itertools
 import json
 import os
 
@@ -96,11 +97,17 @@ def simulate(long, ordinary, workers, table="tests"):
 
 @pytest.mark.parametrize(
     ("table", "ordinary", "at_once"),
-    [("tests", 1000, 1), ("tests", 200, 4), ("tests", 0, 12), ("compiles", 1000, 12)],
+    [("tests", 1000, 1), ("tests", 200, 6), ("tests", 0, 12), ("compiles", 1000, 12)],
 )
 def test_few_heavy_tests_run_at_once_and_any_number_of_compiles(table, ordinary, at_once):
     spans = simulate([4.0] * 12, ordinary, 16, table)
     assert max(sum(start <= at < end for start, end in spans) for at, _ in spans) == at_once
+
+
+def test_heavy_tests_start_apart_while_there_is_other_work():
+    starts = [start for start, _ in simulate([9, 8, 7, *[5] * 10], 250, 16)]
+    assert min(later - start for start, later in itertools.pairwise(starts)) >= 0.75
+    assert {start for start, _ in simulate([5] * 10, 0, 16)} == {0}
 
 
 @given(st.lists(st.integers(2, 30), min_size=1, max_size=20), st.integers(0, 99), st.integers(2, 8))
@@ -125,6 +132,28 @@ def test_a_costly_file_goes_first_and_is_shared_only_when_that_saves_time(table)
     assert second_worker_gets(pace=0.01) is None
     # It takes less than half, since it has to pay to enter.
     assert second_worker_gets(pace=0.25) == "c::t[59]"
+
+
+def test_a_session_fixture_that_few_files_use_is_a_cost_of_entering_them(project):
+    project.write(
+        "conftest.py",
+        """
+        import time, pytest
+
+        @pytest.fixture(scope="session")
+        def rare(): time.sleep(0.6)
+
+        @pytest.fixture(scope="session")
+        def common(): time.sleep(0.6)
+        """,
+    )
+    for name, fixture in zip("abcd", ["common", "common", "rare", ""], strict=True):
+        project.tests(f"def test_{name}({fixture}): pass", f"test_{name}.py")
+    project.run("-n", "1").expect(0, passed=4)
+    timings = json.loads(project.read(".gputest/timings-no-gpu.json"))
+    assert [file for file, seconds in timings["fixtures"].items() if seconds >= 0.6] == [
+        "test_c.py"
+    ]
 
 
 def test_a_test_that_outweighs_its_files_fixtures_gets_a_worker_of_its_own():

@@ -1,20 +1,14 @@
 """The units of one demand, in stretches of neighbours that each go through one worker."""
 
-import heapq
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gputest.execution.scheduling.expectations import Expectations
+from gputest.execution.scheduling.heavy import HEAVY, HeavyGate
 from gputest.execution.scheduling.units import Unit
 from gputest.records.timings import LONG
-
-#: Seconds. Tests this long with a warm cache often start processes or fill the GPU. Many at once
-#: slow one another in the driver, until time limits of their own run out.
-_HEAVY = 2.0
-#: They should be over once this share of the run has passed.
-_HEAVY_DONE_BY = 0.8
 
 
 @dataclass(eq=False)
@@ -27,20 +21,6 @@ class _Stretch:
     is_heavy: bool = False
 
 
-def _workers_needed(heavy: Sequence[_Stretch], other_work: float, workers: int) -> int:
-    """The fewest that get through these in time, the longest first."""
-    run = (sum(each.recorded for each in heavy) + other_work) / workers
-    # A file that is longer still will be shared.
-    deadline = max([run * _HEAVY_DONE_BY, *(each.recorded for each in heavy if not each.file)])
-    for count in range(1, workers):
-        ends = [0.0] * count
-        for each in reversed(heavy):
-            heapq.heapreplace(ends, ends[0] + min(each.recorded, deadline))
-        if max(ends) <= deadline:
-            return count
-    return workers
-
-
 class Stretches:
     def __init__(self, expectations: Expectations, workers: int) -> None:
         self._expect = expectations
@@ -49,7 +29,7 @@ class Stretches:
         self._urgent: list[_Stretch] = []
         self._long: list[_Stretch] = []
         self._heavy: list[_Stretch] = []
-        self._heavy_at_once = workers
+        self._gate = HeavyGate([], [], 0.0, workers)
         self._unowned: list[_Stretch] = []
         #: By worker: the early stretch that it is in, and the one that it then returns to.
         self._detours: dict[str, _Stretch] = {}
@@ -64,19 +44,23 @@ class Stretches:
             seconds = self._expect.recorded(unit.tests)
             entry_cost = self._expect.entry_cost(unit.file)
             if seconds >= max(LONG, entry_cost):
-                is_heavy = self._expect.recorded_when_warm(unit.tests) >= _HEAVY
+                is_heavy = self._expect.recorded_when_warm(unit.tests) >= HEAVY
                 early.append(_Stretch(deque([unit]), None, entry_cost + seconds, is_heavy))
             else:
                 (costly[unit.file] if entry_cost else ordinary).append(unit)
         for file, together in costly.items():
             entry_cost = self._expect.entry_cost(file)
             seconds = entry_cost + sum(map(self._expect.of, together))
-            early.append(_Stretch(deque(together), file, seconds, entry_cost >= _HEAVY))
+            early.append(_Stretch(deque(together), file, seconds, entry_cost >= HEAVY))
         for stretch in sorted(early, key=lambda each: each.recorded):
             (self._heavy if stretch.is_heavy else self._long).append(stretch)
         self._unowned = [_Stretch(deque(ordinary))] if ordinary else []
-        ordinary_work = sum(map(self._expect.recorded_pace, ordinary))
-        self._heavy_at_once = _workers_needed(self._heavy, ordinary_work, self._workers)
+        self._gate = HeavyGate(
+            tests=[each.recorded for each in self._heavy if not each.file],
+            files=[each.recorded for each in self._heavy if each.file],
+            other_work=sum(map(self._expect.recorded_pace, ordinary)),
+            workers=self._workers,
+        )
 
     def __bool__(self) -> bool:
         waiting = self._urgent or self._long or self._heavy or self._unowned
@@ -93,10 +77,17 @@ class Stretches:
 
     def take(self, worker: str) -> Unit | None:
         """None if what is left is done sooner without this worker."""
+        unit = self._next_for(worker)
+        detour = self._detours.get(worker)
+        if unit and self._heavy and not (detour and detour.is_heavy):
+            self._gate.note_other_work(self._expect.of(unit))
+        return unit
+
+    def _next_for(self, worker: str) -> Unit | None:
         if (detour := self._detours.get(worker)) and detour.units:
             return detour.units.popleft()
         self._detours.pop(worker, None)
-        has_room = sum(each.is_heavy for each in self._detours.values()) < self._heavy_at_once
+        has_room = self._gate.admits_one(sum(each.is_heavy for each in self._detours.values()))
         ready = [self._long, self._heavy] if has_room else [self._long]
         longest = max(filter(None, ready), key=lambda each: each[-1].recorded, default=None)
         if not (self._urgent or longest) and (unit := self._take_ordinary(worker)):
@@ -104,6 +95,8 @@ class Stretches:
         if not (waiting := self._urgent or longest or self._heavy):
             return None
         detour = self._detours[worker] = waiting.pop()
+        if detour.is_heavy:
+            self._gate.note_start()
         return detour.units.popleft()
 
     def _take_ordinary(self, worker: str) -> Unit | None:
