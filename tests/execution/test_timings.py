@@ -95,13 +95,26 @@ def simulate(long, ordinary, workers, table="tests"):
     return spans
 
 
+def most_at_once(spans):
+    return max(sum(start <= at < end for start, end in spans) for at, _ in spans)
+
+
 @pytest.mark.parametrize(
     ("table", "ordinary", "at_once"),
-    [("tests", 1000, 1), ("tests", 200, 6), ("tests", 0, 12), ("compiles", 1000, 12)],
+    [("tests", 1000, 1), ("tests", 200, 4), ("tests", 0, 12), ("compiles", 1000, 12)],
 )
 def test_few_heavy_tests_run_at_once_and_any_number_of_compiles(table, ordinary, at_once):
-    spans = simulate([4.0] * 12, ordinary, 16, table)
-    assert max(sum(start <= at < end for start, end in spans) for at, _ in spans) == at_once
+    assert most_at_once(simulate([4.0] * 12, ordinary, 16, table)) == at_once
+
+
+def test_heavy_tests_use_the_whole_run_before_more_of_them_overlap():
+    # The run takes 27 s, so a worker has time for two of them.
+    assert most_at_once(simulate([11.0] * 12, 300, 16)) == 6
+
+
+def test_long_tests_that_are_not_heavy_give_heavy_ones_time_too():
+    spans = simulate([*[4.0] * 12, *[1.0] * 1000], 0, 16)
+    assert most_at_once([(start, end) for start, end in spans if end - start == 4]) == 1
 
 
 def test_heavy_tests_start_apart_while_there_is_other_work():

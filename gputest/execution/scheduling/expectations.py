@@ -64,8 +64,11 @@ class Expectations:
     def recorded_when_warm(self, nodeids: Sequence[str]) -> float:
         return sum(self._timings.tests.get(name, 0.0) for name in nodeids)
 
-    def recorded_pace(self, unit: Unit) -> float:
-        return len(unit.tests) * self._timings.paces.get(unit.file, 0.0)
+    def before_this_run(self, unit: Unit) -> float:
+        """With a warm cache. A file's pace covers its tests that are not long."""
+        pace = self._timings.paces.get(unit.file, 0.0)
+        recorded = (self._timings.tests.get(name, 0.0) for name in unit.tests)
+        return sum(seconds if seconds >= LONG else pace for seconds in recorded)
 
     def of(self, unit: Unit) -> float:
         file = unit.file

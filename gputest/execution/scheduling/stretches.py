@@ -55,10 +55,11 @@ class Stretches:
         for stretch in sorted(early, key=lambda each: each.recorded):
             (self._heavy if stretch.is_heavy else self._long).append(stretch)
         self._unowned = [_Stretch(deque(ordinary))] if ordinary else []
+        others = [*ordinary, *(unit for each in self._long for unit in each.units)]
         self._gate = HeavyGate(
             tests=[each.recorded for each in self._heavy if not each.file],
             files=[each.recorded for each in self._heavy if each.file],
-            other_work=sum(map(self._expect.recorded_pace, ordinary)),
+            other_work=sum(map(self._expect.before_this_run, others)),
             workers=self._workers,
         )
 
