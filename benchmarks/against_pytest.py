@@ -4,6 +4,7 @@ python benchmarks/against_pytest.py SUITE --small tests/test_one.py -- tests
 """
 
 import argparse
+import itertools
 import json
 import os
 import shutil
@@ -27,6 +28,7 @@ class Comparison:
         self._suite, self._scratch, self._workers, self._args = suite, scratch, workers, args
         self._theirs, self._ours = self._copy("pytest"), self._copy("gputest")
         self._stock_cold: Timed | None = None
+        self._numbers = itertools.count(1)
         self.agree = True
         # Neither side should pay for the libraries' first import.
         timed([*PYTEST, "--collect-only", *args], self._copy("warm-up"), junit=False)
@@ -54,7 +56,7 @@ class Comparison:
         self._print(STATES[state], stock, ours, folder)
 
     def _compiled_copy(self) -> Path:
-        folder = self._copy("compiled")
+        folder = self._copy(f"compiled-{next(self._numbers)}")
         archs = [f"--arch={arch}" for arch in {gpu.arch for gpu in detect_devices().gpus}]
         command = [*GPUTEST, "compile", *EVERYTHING, *archs, *self._args]
         took = timed(command, folder, CUDA_VISIBLE_DEVICES="").seconds
