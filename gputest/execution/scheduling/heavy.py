@@ -13,7 +13,7 @@ from itertools import product
 HEAVY = 2.0
 #: They should be over once this share of the run has passed.
 _DONE_BY = 0.95
-#: Seconds between their starts, the best first. One is enough for a context on a busy GPU.
+#: Seconds between their starts, the best first, so that their processes make contexts in turn.
 _GAPS = (1.0, 0.75, 0.5)
 
 
@@ -30,6 +30,7 @@ class HeavyGate:
         self._longest_first = sorted(capped, reverse=True)
         to_fill_it = other_work / workers / max(1, len(self._longest_first) - 1)
         gaps = dict.fromkeys(min(gap, to_fill_it) for gap in _GAPS)
+        # Fewer cannot end in time, and trying each count is slow with many tests.
         fewest = int(sum(self._longest_first) / self._deadline) if self._deadline else 0
         counts = range(max(1, fewest), workers + 1)
         # Fewer at once matters more than a wider gap, and starting together is the last resort.
