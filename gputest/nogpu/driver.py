@@ -60,6 +60,8 @@ class StubDriver:
         self._archs = list(archs)
         self.current = self._archs[0]
         self.launches = 0
+        #: Calls of functions that only a real driver has.
+        self.refusals = 0
         self._alive: list[object] = []
         self._error_text = ctypes.create_string_buffer(NEEDS_A_DEVICE.encode())
         self._get_proc_address = _GetProcAddress(self._look_up)
@@ -103,6 +105,7 @@ class StubDriver:
 
         def call(first: int, second: int, third: int) -> int:
             if action is None:
+                self.refusals += 1
                 return _NOT_SUPPORTED
             action(first, second, third)
             return _SUCCESS

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import subprocess
 import threading
 import traceback
@@ -11,36 +10,11 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from gputest.architectures import Arch
+from gputest.children.inviting import Invitations
 from gputest.cutile import internals
 from gputest.imports import when_imported
 from gputest.nogpu.driver import NEEDS_A_DEVICE, StubDriver
-
-# How torch, Triton, CuPy, JAX, Numba and the CUDA runtime say that there is no device.
-_NO_DEVICE = re.compile(
-    "|".join(
-        [
-            NEEDS_A_DEVICE,
-            r"not (compiled|linked) with (CUDA|support for cuda)",
-            r"no NVIDIA driver",
-            r"No CUDA GPUs are available",
-            r"no CUDA-capable device",
-            r"dummy base class",
-            r"without ATen_cuda library",
-            r"from the 'CUDA' backend",
-            r"\b0 active drivers",
-            r"cudaError(NoDevice|InsufficientDriver)",
-            r"CUDA_ERROR_NO_DEVICE",
-            r"CUDA driver (version is insufficient|library cannot be found)",
-            r"libcuda\.so",
-            r"Unknown backend:? '?(gpu|cuda)",
-            r"cannot be accessed from Triton",
-            r"(Cannot access|no available) accelerator",
-            r"deserialize object on a CUDA device",
-            r"module 'torch._C' has no attribute '_cuda_",
-        ]
-    ),
-    re.IGNORECASE,
-)
+from gputest.nogpu.refusals import NO_DEVICE, ChildRefusals, Refusals
 
 
 class DryRun:
@@ -53,6 +27,7 @@ class DryRun:
         self._lock = threading.RLock()
         self._targets = list(archs)
         self._launches_at_begin = 0
+        self._child_refusals: ChildRefusals | None = None
         #: What launches have raised since `begin`.
         self.launch_errors: list[BaseException] = []
         #: Whether values have been read from a stand-in tensor since `begin`.
@@ -66,6 +41,14 @@ class DryRun:
         internals.answer_capability(lambda: self._driver.current.capability)
         when_imported("torch", self._answer_queries)
         when_imported("cuda.tile", self._wrap_launch)
+
+    def watch_children(self, invitations: Invitations, scratch: str) -> None:
+        self._child_refusals = ChildRefusals(invitations, scratch)
+
+    @property
+    def refusals(self) -> Refusals:
+        children = self._child_refusals
+        return Refusals(self._driver.refusals, children.count() if children else 0)
 
     def begin(self, targets: Sequence[Arch]) -> None:
         """Starts a test, whose launches compile for these architectures."""
@@ -98,7 +81,7 @@ class DryRun:
         """Whether this error, which has this text, says only that no real GPU is there."""
         if isinstance(error, AssertionError) and not text.startswith("Torch not compiled"):
             return False
-        return bool(_NO_DEVICE.search(text))
+        return bool(NO_DEVICE.search(text))
 
     def child_wanted_a_device(self, error: BaseException, captured: str) -> bool:
         """Whether a process that the test started has said so. It has no stand-ins."""
@@ -107,7 +90,7 @@ class DryRun:
             values += frame.f_locals.values()
         kinds = (subprocess.CompletedProcess, subprocess.CalledProcessError)
         failed = [each for each in values if isinstance(each, kinds) and each.returncode]
-        return any(_NO_DEVICE.search(f"{each.stderr or captured}{each.stdout}") for each in failed)
+        return any(NO_DEVICE.search(f"{each.stderr or captured}{each.stdout}") for each in failed)
 
     def _answer_queries(self, torch: ModuleType) -> None:
         from gputest.nogpu import torch_cuda

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 
+from gputest.children.inviting import Invitations
 from gputest.cutile.caching import CompileCache
-from gputest.cutile.children.inviting import Children
+from gputest.cutile.sharing import SharedCache
 from gputest.cutile.store import KernelStore
 from gputest.plan import Plan
 from gputest.records.model import CompileCounts
 
 
 class Compiles:
-    def __init__(self, plan: Plan, scratch: str | None, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, plan: Plan, invitations: Invitations, scratch: str | None, note: Callable[[str], None]
+    ) -> None:
         """Made before any conftest can change cuTile."""
         self._tally = CompileCounts()
         store = KernelStore(plan.cache_dir) if plan.cache_dir else None
@@ -19,7 +22,7 @@ class Compiles:
         self._children = None
         # Where true positions are wanted, cuTile's own cache gives them to children.
         if plan.cache_dir and scratch and not plan.true_positions:
-            self._children = Children(plan.cache_dir, scratch)
+            self._children = SharedCache(invitations, plan.cache_dir, scratch)
 
     def settle(self) -> None:
         """Collection is over, so the suite has made its settings."""

@@ -17,6 +17,7 @@ from gputest.plugin.faults import headline_of
 #: Wrong whatever a kernel returns.
 _NOT_FOR_WANT_OF_RESULTS = (NameError, ImportError, SyntaxError, pytest.FixtureLookupError)
 _NOT_RAISED = re.compile(r"DID NOT RAISE.*|.* not raised")
+_A_CHILD_FOUND_NONE = "a process that it starts found none"
 
 
 class WithoutGpu:
@@ -31,6 +32,10 @@ class WithoutGpu:
         #: The modules and wider fixtures that launched, and whether each passes results on. One
         #: that does not, such as a warm-up, bears only on a test that reads device memory.
         self._launched: dict[Path | str, bool] = {}
+        #: Those that do not bear on the test under way. A wider fixture may only look for a GPU.
+        self._earlier_refusals = dry_run.refusals
+        #: Why wider fixtures failed. pytest raises the same error again for their other tests.
+        self._refused_fixtures: dict[int, tuple[BaseException, str]] = {}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
@@ -50,6 +55,7 @@ class WithoutGpu:
     def _begin(self, targets: Sequence[Arch]) -> None:
         self._targets = list(targets)
         self._dry_run.begin(targets)
+        self._earlier_refusals = self._dry_run.refusals
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self) -> None:
@@ -67,7 +73,11 @@ class WithoutGpu:
                 in_globals = self._dry_run.read_from_device and fixturedef.scope != "session"
                 passes_results_on = value is not None or in_globals
                 return value
+            except (Exception, pytest.fail.Exception) as error:
+                self._refused_fixtures[id(error)] = error, self._what_was_refused()
+                raise
             finally:
+                self._earlier_refusals = self._dry_run.refusals
                 if self._dry_run.has_launched:
                     self._launched[fixturedef.argname] = passes_results_on
 
@@ -109,7 +119,16 @@ class WithoutGpu:
         if dry_run.left_unfilled:
             return "its tensors are too large for the host"
         if dry_run.child_wanted_a_device(error, report.capstderr):
-            return "a process that it starts found none"
+            return _A_CHILD_FOUND_NONE
+        _, for_a_fixture = self._refused_fixtures.get(id(error), (None, ""))
+        return for_a_fixture or self._what_was_refused()
+
+    def _what_was_refused(self) -> str:
+        now, before = self._dry_run.refusals, self._earlier_refusals
+        if now.in_children > before.in_children:
+            return _A_CHILD_FOUND_NONE
+        if now.by_the_stub_driver > before.by_the_stub_driver:
+            return "it asks the driver for more than a launch"
         return ""
 
     def _wants_a_device(self, error: BaseException) -> bool:

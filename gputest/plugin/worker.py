@@ -4,13 +4,14 @@ import gc
 import os
 import warnings
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, NoReturn
 
 import pytest
 
 from gputest.architectures import Arch
+from gputest.children.inviting import Invitations
 from gputest.cutile.compiler import NO_COMPILER
 from gputest.execution import cuda_driver, garbage, gpu_memory, messages, output
 from gputest.execution.link import Link
@@ -47,6 +48,7 @@ class Assignment:
     preloaded: Preloaded
     dry_run: DryRun | None
     sanitizer: Watch | None = None
+    invitations: Invitations = field(default_factory=Invitations)
 
 
 class _Quiet:
@@ -107,6 +109,8 @@ class Worker:
         if scratch := self._assignment.preloaded.scratch:
             plugins.register(SharedRewriting(scratch), "gputest-rewriting")
         if dry_run := self._assignment.dry_run:
+            if scratch:
+                dry_run.watch_children(self._assignment.invitations, scratch)
             without_gpu = WithoutGpu(dry_run, self._plan.machine.archs, self._allows)
             plugins.register(without_gpu, "gputest-without-gpu")
         if reporter := plugins.get_plugin("terminalreporter"):

@@ -50,7 +50,9 @@ def run_session(channel: Any) -> None:
         del os.environ["PYTEST_XDIST_WORKER"]  # pytest-benchmark turns itself off when it sees it.
     scratch = assignment.preloaded.scratch
     early_context = EarlyContext(plan, assignment.order, scratch, link)
-    compiles = Compiles(plan, scratch, lambda text: link.tell(messages.Remark(text)))
+    compiles = Compiles(
+        plan, assignment.invitations, scratch, lambda text: link.tell(messages.Remark(text))
+    )
     config = worker = None
     try:
         with internals.capturing_into([files.stdout, files.stderr]):

@@ -10,59 +10,47 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from gputest.cutile.children import startup
-from gputest.cutile.children.joining import cutile_variables
-from gputest.records.model import CompileCounts
+from gputest.children import startup
 
 #: With one of these flags Python would not run `sitecustomize`, so the invitation would stay.
 _ISOLATING = re.compile(r"-[a-zA-Z]*[EIS]")
 
 
-class Children:
-    def __init__(self, cache_dir: Path, scratch: str) -> None:
-        self._cache_dir = cache_dir
-        self._tally_file = os.path.join(scratch, f"compiles-{os.getpid()}")
-        self._has_invited = False
-        self._read_up_to = 0
+class Invitations:
+    """One for each worker."""
 
-    def invite_from_now_on(self) -> None:
+    def __init__(self) -> None:
+        self._errands: list[dict[str, Any]] = []
+        self.any_sent = False
+
+    def call_on_import(self, library: str, function: Callable[..., None], **arguments: Any) -> None:
+        """Once this process has imported the library, a child that does so calls the function."""
+        if not self._errands:
+            self._invite_from_now_on()
+        names = {"library": library, "module": function.__module__, "function": function.__name__}
+        self._errands.append(names | {"arguments": arguments})
+
+    def _invite_from_now_on(self) -> None:
         """Setting PYTHONPATH for the whole worker would reach profilers, and tests would see it."""
         start = subprocess.Popen.__init__
-        invitation = {
-            "cache_dir": str(self._cache_dir),
-            "variables": cutile_variables(),
-            "tally_file": self._tally_file,
-        }
 
         @functools.wraps(start)
         def start_invited(process: Any, *args: Any, **options: Any) -> None:
             __tracebackhide__ = True
+            errands = [each for each in self._errands if each["library"] in sys.modules]
             # Arguments that Popen will refuse are left for it to explain.
             with contextlib.suppress(TypeError, AttributeError):
-                if len(args) <= 1 and "cuda.tile" in sys.modules:
+                if len(args) <= 1 and errands:
                     command = args[0] if args else options.get("args")
                     if _runs_this_python(command, options):
-                        options["env"] = _with_invitation(options.get("env"), invitation)
-                        self._has_invited = True
+                        options["env"] = _with_invitation(options.get("env"), errands)
+                        self.any_sent = True
             start(process, *args, **options)
 
         subprocess.Popen.__init__ = start_invited  # type: ignore[method-assign,assignment]
-
-    def new_counts(self) -> Iterator[CompileCounts]:
-        """What children have done since the last call."""
-        if not self._has_invited:
-            return
-        with contextlib.suppress(OSError), open(self._tally_file, "rb") as file:
-            file.seek(self._read_up_to)
-            for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
-                self._read_up_to += len(line)
-                with contextlib.suppress(ValueError):  # A full disk cuts lines short.
-                    compiled, hits, seconds = line.split()
-                    yield CompileCounts(int(compiled), int(hits), float(seconds))
 
 
 def _runs_this_python(command: object, options: Mapping[str, Any]) -> bool:
@@ -80,14 +68,14 @@ def _runs_this_python(command: object, options: Mapping[str, Any]) -> bool:
     return is_this and not any(map(_ISOLATING.match, arguments))
 
 
-def _with_invitation(given: Mapping[Any, Any] | None, invitation: dict[str, Any]) -> dict[str, str]:
+def _with_invitation(given: Mapping[Any, Any] | None, errands: list[Any]) -> dict[str, str]:
     pairs = _inherited() if given is None else given.items()
     environment = {os.fsdecode(name): os.fsdecode(value) for name, value in pairs}
     python_path = environment.get("PYTHONPATH")
     folders = (os.path.dirname(startup.__file__), python_path)
     return environment | {
         "PYTHONPATH": os.pathsep.join(filter(None, folders)),
-        "GPUTEST_CACHE_INVITATION": json.dumps(invitation | {"python_path": python_path}),
+        "GPUTEST_INVITATION": json.dumps({"errands": errands, "python_path": python_path}),
     }
 
 

@@ -1,31 +1,33 @@
 """Runs as a child starts. It takes the worker's invitation, and puts the environment back."""
 
 import contextlib
+import functools
 import importlib
 import json
 import os
 import sys
 
 
+def _run_errand(_: object, module: str, function: str, arguments: dict[str, object]) -> None:
+    with contextlib.suppress(ImportError):
+        getattr(importlib.import_module(module), function)(**arguments)
+
+
 def _take_invitation() -> None:
     sys.path.remove(os.path.dirname(__file__))
-    invitation = json.loads(os.environ.pop("GPUTEST_CACHE_INVITATION"))
-    if (python_path := invitation.pop("python_path")) is None:
+    invitation = json.loads(os.environ.pop("GPUTEST_INVITATION"))
+    if (python_path := invitation["python_path"]) is None:
         del os.environ["PYTHONPATH"]
     else:
         os.environ["PYTHONPATH"] = python_path
 
-    def join(_: object) -> None:
-        with contextlib.suppress(ImportError):
-            from gputest.cutile.children import joining
-
-            joining.join(**invitation)
-
-    # The test may have given its child a path without gputest. cuTile's own cache serves that one.
+    # The test may have given its child a path without gputest.
     with contextlib.suppress(ImportError):
         from gputest.imports import when_imported
 
-        when_imported("cuda.tile", join)
+        for errand in invitation["errands"]:
+            library = errand.pop("library")
+            when_imported(library, functools.partial(_run_errand, **errand))
 
 
 _take_invitation()

@@ -1,0 +1,1 @@
+"""Reaches the Python processes that tests start, without changing what they see."""

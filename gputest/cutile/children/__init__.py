@@ -1,1 +1,0 @@
-"""Lets the Python processes that tests start use the compile cache."""
