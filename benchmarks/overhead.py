@@ -10,7 +10,7 @@ import psutil
 
 from timing import GPUTEST, PYTEST, timed
 
-TRIES = 3
+TRIES = 5
 RUN = [*GPUTEST, "run", "-n", "2"]
 EMPTY = "import pytest\n@pytest.mark.parametrize('i', range({}))\ndef test_empty(i): pass\n"
 SMALL = """import pytest, torch
@@ -27,13 +27,17 @@ def suite(scratch: str, name: str, source: str, files: int = 1) -> Path:
     return folder
 
 
-def median(command: list[str], folder: Path) -> float:
-    runs = (timed(command, folder, junit=False, CUDA_VISIBLE_DEVICES="") for _ in range(TRIES))
-    return statistics.median(run.seconds for run in runs)
+def medians(folder: Path, *commands: list[str]) -> list[float]:
+    """The commands take turns, so that a change in the host's speed meets them all."""
+    rounds = [
+        [timed(each, folder, junit=False, CUDA_VISIBLE_DEVICES="").seconds for each in commands]
+        for _ in range(TRIES)
+    ]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def compare(name: str, folder: Path) -> float:
-    stock, ours = median([*PYTEST, "-n", "2"], folder), median(RUN, folder)
+    stock, ours = medians(folder, [*PYTEST, "-n", "2"], RUN)
     print(f"{name}: xdist {stock:.2f} s, gputest {ours:.2f} s, {stock / ours:.2f}x", flush=True)
     return ours
 
@@ -57,7 +61,7 @@ def time_and_memory(folder: Path) -> tuple[float, int]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         small = suite(scratch, "small", SMALL)
-        print(f"gputest --help: {median([*GPUTEST, '--help'], small):.2f} s")
+        print(f"gputest --help: {medians(small, [*GPUTEST, '--help'])[0]:.2f} s")
         compare("20 tests that import torch", small)
         ten_thousand = compare("10,000 empty tests", suite(scratch, "10k", EMPTY.format(1000), 10))
         seconds, memory = time_and_memory(suite(scratch, "100k", EMPTY.format(1000), 100))
