@@ -74,7 +74,8 @@ class WithoutGpu:
                 passes_results_on = value is not None or in_globals
                 return value
             except (Exception, pytest.fail.Exception) as error:
-                self._refused_fixtures[id(error)] = error, self._what_was_refused()
+                if why := self._what_was_refused():
+                    self._refused_fixtures[id(error)] = error, why
                 raise
             finally:
                 self._earlier_refusals = self._dry_run.refusals

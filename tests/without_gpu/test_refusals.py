@@ -78,10 +78,6 @@ def test_wrong_afterwards(): assert 1 == 2
 """
 
 
-def outcomes(ran):
-    return {name: test["outcome"] for name, test in ran.tests.items()}
-
-
 @pytest.fixture(scope="module")
 def with_a_helper(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("refusals") / "project")
@@ -91,7 +87,7 @@ def with_a_helper(tmp_path_factory):
 @pytest.mark.parametrize("options", [[], ["--compile-only", "--arch=sm_90", "--no-compile-cache"]])
 def test_a_helper_process_that_keeps_its_errors_to_itself(with_a_helper, options):
     ran = with_a_helper.run("-n", "1", *options).expect(1)
-    assert outcomes(ran) == {
+    assert ran.outcomes == {
         "test_on_the_gpu[0]": "skipped",
         "test_on_the_gpu[1]": "skipped",
         "test_wrong_on_the_host": "failed",
@@ -108,12 +104,12 @@ def test_a_helper_process_that_keeps_its_errors_to_itself(with_a_helper, options
 
 def test_a_child_that_dies_unheard(project):
     ran = project.tests(WITH_A_CHILD_THAT_DIES).run("-n", "1").expect(1)
-    assert outcomes(ran) == {"test_of_no_gpu": "skipped", "test_of_a_bug": "failed"}
+    assert ran.outcomes == {"test_of_no_gpu": "skipped", "test_of_a_bug": "failed"}
 
 
 def test_the_tuner_which_catches_the_drivers_errors(project):
     ran = project.tests(WITH_THE_TUNER).run("-n", "1").expect(1)
-    assert outcomes(ran) == {
+    assert ran.outcomes == {
         "test_one_size_is_bad": "skipped",
         "test_every_size_is_bad": "failed",
         "test_wrong_afterwards": "failed",
