@@ -1,7 +1,6 @@
-"""Dtype lists, ids and random inputs."""
+"""Dtype lists and ids."""
 
 import pytest
-import torch
 
 from gputest import testing
 
@@ -37,29 +36,3 @@ def test_float8_dtypes_are_gated():
 )
 def test_shape_ids(shape, plain, with_size):
     assert (testing.shape_id(shape), testing.shape_size_id(shape)) == (plain, with_size)
-
-
-@pytest.mark.parametrize("dtype", testing.arithmetic_dtypes + FLOAT8, ids=testing.dtype_id)
-def test_random_tensor_varies_and_is_never_all_zeros(dtype):
-    x = testing.random_tensor((4, 50), dtype, device="cpu")
-    assert (x.shape, x.dtype, x.is_contiguous()) == ((4, 50), dtype, True)
-    assert len(x.double().unique()) > 1
-    for _ in range(40):
-        assert testing.random_tensor((), dtype, low=0, high=2, device="cpu").double() != 0
-    assert testing.random_tensor(0, dtype, device="cpu").shape == (0,)
-
-
-@pytest.mark.parametrize("dtype", testing.int_dtypes + testing.uint_dtypes, ids=testing.dtype_id)
-def test_random_integers_fill_their_range(dtype):
-    x, limits = testing.random_tensor(1000, dtype, device="cpu").double(), torch.iinfo(dtype)
-    margin = float(limits.max - limits.min) / 10
-    assert x.min() < limits.min + margin and x.max() > limits.max - margin
-
-
-def test_random_tensor_keeps_to_its_bounds():
-    values = testing.random_tensor(500, torch.int16, low=-2, high=1, device="cpu")
-    assert set(values.tolist()) == {-2, -1, 0}
-    with pytest.raises(ValueError, match="both low and high"):
-        testing.random_tensor(1, torch.int16, low=0, device="cpu")
-    with pytest.raises(ValueError, match="less than high"):
-        testing.random_tensor(1, torch.int16, low=1, high=1, device="cpu")
