@@ -51,7 +51,9 @@ class Config:
     collect_timeout: float | None = None
     shutdown_timeout: float | None = None
     retries: int = 0
-    require_gpu: bool = False
+    #: None when it is not written out. Written as false, it excuses a CI job that has no GPU.
+    require_gpu: bool | None = None
+    isolate_gpus: bool = False
     error_on_import_skip: bool = False
     seed_inputs: bool = True
     preload: tuple[str, ...] | None = None
@@ -223,6 +225,7 @@ _KEYS: dict[str, Callable[[Any], Any]] = {
     "shutdown_timeout": parse_duration,
     "retries": _whole_number(0),
     "require_gpu": _flag,
+    "isolate_gpus": _flag,
     "error_on_import_skip": _flag,
     "seed_inputs": _flag,
     "preload": _one_or_more(_text),

@@ -46,10 +46,15 @@ class BrokenDriver(UsageError):
         )
 
 
+def all_are_hidden() -> bool:
+    """Whether the user has said to use no GPU."""
+    return os.environ.get("CUDA_VISIBLE_DEVICES", "unset").strip() in ("", "-1")
+
+
 def detect_devices() -> Devices:
     """The GPUs that `CUDA_VISIBLE_DEVICES` leaves visible, in its order."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is not None and visible.strip() in ("", "-1"):
+    if visible is not None and all_are_hidden():
         return Devices(why_none=f"CUDA_VISIBLE_DEVICES is {visible.strip() or 'empty'}")
     import pynvml
 

@@ -24,6 +24,8 @@ class Machine:
     compiler: Compiler | None
     #: There is no GPU, but tests are to believe in one of the architecture.
     pretends: bool = False
+    #: Why there is none, with the remedy, if a test that wants one must end the run.
+    lost_gpu: str | None = None
 
     @property
     def gpus_as_tests_see_them(self) -> tuple[Gpu, ...]:
@@ -57,6 +59,8 @@ class Timeouts:
 
 @dataclass(frozen=True)
 class Plan:
+    #: The folder of gputest's configuration, or else the working directory.
+    root: Path
     machine: Machine
     lane: Lane
     seed: int
@@ -76,6 +80,8 @@ class Plan:
 
     workers: int | None
     worker_memory: int
+    #: Set in every process of the run, from its start.
+    variables: Mapping[str, str]
     start_method: str
     preload: tuple[str, ...]
     timeouts: Timeouts

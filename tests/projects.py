@@ -76,7 +76,7 @@ class Project:
             **{
                 name: held
                 for name, held in os.environ.items()
-                if not name.startswith(_NOT_INHERITED)
+                if name != "CI" and not name.startswith(_NOT_INHERITED)
             },
             "CUDA_VISIBLE_DEVICES": "",
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

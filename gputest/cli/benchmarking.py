@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from gputest.cli.baseline import Baseline
+from gputest.cli.machine import find_machine
 from gputest.cli.options import Request
-from gputest.cli.planning import find_machine
 from gputest.cli.running import run_tests
-from gputest.cli.targets import find_targets, paths_in
+from gputest.cli.targets import config_for, find_targets, paths_in
 from gputest.cli.warnings import warn
-from gputest.config import Config, load_config
+from gputest.config import Config
 from gputest.devices import Gpu, processes_on
 from gputest.errors import UsageError
 from gputest.records.model import Record
@@ -19,7 +19,7 @@ from gputest.reports.screen import Screen
 
 
 def run_benchmarks(request: Request, compare: Path | None, threshold: float | None) -> int:
-    config = load_config(Path.cwd())
+    config = config_for(request.pytest_args)
     baseline = Baseline(compare, threshold) if compare else None
     request = replace(
         _with_loose_files(request, config), lane=request.lane or "all", no_sample=True

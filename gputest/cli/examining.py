@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from gputest.architectures import DEFAULT_TARGETS, Arch
-from gputest.cli.planning import find_machine, versions_of
+from gputest.cli.machine import find_machine
+from gputest.cli.planning import versions_of
 from gputest.config import Config, load_config
 from gputest.cutile.compiler import INSTALL_HINT, find_compiler, why_it_cannot_compile
 from gputest.devices import Devices

@@ -78,12 +78,6 @@ class PytestCommand(click.Command):
         ctx.params["pytest_args"] = tuple(theirs)
         return []
 
-    def invoke(self, ctx: click.Context) -> Any:
-        from gputest.execution.server_process import head_start
-
-        with head_start():
-            return super().invoke(ctx)
-
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[OPTIONS] [PATHS AND NODE IDS] [PYTEST OPTIONS]"]
 

@@ -1,20 +1,20 @@
 """Combines the command line, the configuration, the machine and the history into a plan."""
 
-import contextlib
 import os
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from gputest.architectures import DEFAULT_TARGETS, Arch
 from gputest.cli import sharding
 from gputest.cli.learning import past_on
+from gputest.cli.machine import machine_for
+from gputest.cli.open_failures import failures_to_add
 from gputest.cli.options import Request
 from gputest.cli.targets import Targets, find_targets
+from gputest.cli.variables import variables_for
 from gputest.config import Config, parse_workers
-from gputest.cutile.compiler import NO_COMPILER, find_compiler
+from gputest.cutile.compiler import NO_COMPILER
 from gputest.cutile.store import default_cache_folder
-from gputest.devices import BrokenDriver, Devices, detect_devices
 from gputest.errors import UsageError
 from gputest.execution.preload import (
     LIBRARIES,
@@ -34,37 +34,6 @@ from gputest.selection.lanes import Lane, find_lane
 from gputest.selection.seeds import seed_from_ci, stable_hash
 
 
-def find_machine(asked_for: tuple[Arch, ...], require_gpu: bool, config: Config) -> Machine:
-    devices = detect_devices()
-    if not devices.gpus:
-        if require_gpu or config.require_gpu:
-            raise UsageError(
-                f"A GPU is required, but {devices.why_none}. Run this on a machine that has one, "
-                "or without --require-gpu to compile only."
-            )
-        return Machine(devices, asked_for or config.arch or DEFAULT_TARGETS, find_compiler())
-    gpus = tuple(gpu for gpu in devices.gpus if not asked_for or gpu.arch in asked_for)
-    if not gpus:
-        found = ", ".join(sorted({gpu.arch.label for gpu in devices.gpus}))
-        raise UsageError(
-            f"No GPU here is {' or '.join(map(str, asked_for))}; found {found}. Take out --arch, "
-            "or set CUDA_VISIBLE_DEVICES= to compile for it with no GPU."
-        )
-    archs = tuple(sorted({gpu.arch for gpu in gpus}))
-    return Machine(replace(devices, gpus=gpus), archs, find_compiler())
-
-
-def _pretended_machine(request: Request, config: Config) -> Machine:
-    if request.require_gpu:
-        raise UsageError("Compiling only uses no GPU. Take out --require-gpu.")
-    archs = request.arch
-    if not archs:
-        with contextlib.suppress(BrokenDriver):
-            archs = tuple(sorted({gpu.arch for gpu in detect_devices().gpus}))
-    archs = archs or config.arch or DEFAULT_TARGETS
-    return Machine(Devices(why_none="compiling only"), archs, find_compiler(), pretends=True)
-
-
 def passes_of(plan: Plan) -> list[Plan]:
     if not plan.machine.pretends:
         return [plan]
@@ -81,13 +50,10 @@ def make_plan(
     lane = choose_lane(request, config)
     request.check_sampling()
     workers = config.workers if request.workers is None else parse_workers(request.workers)
-    if request.compile_only:
-        machine = _pretended_machine(request, config)
-    else:
-        machine = find_machine(request.arch, request.require_gpu, config)
+    targets = find_targets(request.pytest_args, config, request.bundled, state.path / "pytest")
+    machine = machine_for(request, config, bundled_stand_in=targets.bundled and not request.bundled)
     if request.sanitize is not None:
         sanitizer.check_usable(machine)
-    targets = find_targets(request.pytest_args, config, request.bundled, state.path / "pytest")
     if targets.bundled:
         _check_cutile(machine, asked_for=request.bundled)
     commit = provenance.current_commit(config.root)
@@ -107,12 +73,13 @@ def make_plan(
     choice += (request.shard.count,) if request.shard else ()
     uses_cache = config.compile_cache and not request.no_compile_cache
     plan = Plan(
+        root=config.root,
         machine=machine,
         lane=lane,
         seed=seed,
         no_sample=request.no_sample or request.budget is not None,
         sample=request.sample,
-        earlier_failures=frozenset(memory.failures if seed_source == NEXT_SEED else ()),
+        earlier_failures=failures_to_add(request, machine, seed_source, memory, given),
         seed_inputs=config.seed_inputs,
         error_on_import_skip=request.error_on_import_skip or config.error_on_import_skip,
         user_args=targets.user_args,
@@ -121,6 +88,7 @@ def make_plan(
         list_only=command == "list",
         workers=workers,
         worker_memory=config.worker_memory,
+        variables=variables_for(workers, seed, config.seed_inputs),
         start_method=start_method,
         preload=preload if start_method == "fork" else (),
         timeouts=Timeouts.choose(config.timeout if own_timeout is None else own_timeout, config),

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gputest.config import Config
+from gputest.config import Config, load_config
 from gputest.errors import UsageError
 from gputest.execution.preload import test_files_under
 from gputest.nodeids import file_of
@@ -51,6 +51,10 @@ def paths_in(args: Sequence[str]) -> list[str]:
         for at in _positions_of_words(args)
         if "::" in args[at] or args[at].endswith(".py") or os.path.exists(args[at])
     ]
+
+
+def config_for(pytest_args: Sequence[str]) -> Config:
+    return load_config(Path.cwd())
 
 
 def find_targets(args: Sequence[str], config: Config, bundled: bool, cache_dir: Path) -> Targets:

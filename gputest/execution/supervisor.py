@@ -15,8 +15,7 @@ from typing import Protocol
 from gputest.errors import ExitCode
 from gputest.execution import forkserver, output, processes
 from gputest.execution.clock import WatchClock
-from gputest.execution.server_process import server_environment, start_server
-from gputest.execution.sizing import available_cores
+from gputest.execution.server_process import ServerProcess
 from gputest.plan import Plan
 from gputest.quantities import format_duration
 from gputest.records import events
@@ -39,7 +38,6 @@ class Handover:
     """The server's first message. The numbers are files that it has inherited."""
 
     plan: Plan
-    environment: dict[str, str]
     events: int
     stack: int
     terminal: tuple[int, ...]
@@ -81,7 +79,6 @@ def supervise(plan: Plan, listener: Listener, interruption: Interruption) -> NoS
     not_ours = processes.descendants(os.getpid())
     try:
         with contextlib.closing(_Server(plan, listener, interruption)) as server:
-            not_ours.pop(server.pid, None)  # It may have had a head start.
             reason = server.why_it_cannot_fork()
             if reason is None:
                 return server.follow()
@@ -106,14 +103,12 @@ class _Server:
         self._clock = WatchClock()
         self._session_started = self._session_ended = False
         self._exit_code = 0
-        threads = max(1, available_cores() // plan.workers) if plan.workers else 1
-        environment = server_environment(threads, plan.seed_inputs, plan.machine.pretends)
-        started = self._started = start_server(environment)
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if plan.machine.pretends else {}
+        started = self._started = ServerProcess({**os.environ, **plan.variables, **hidden})
         self._process, self._log, self._stack = started.process, started.log, started.stack
         self._lifeline, self._events = started.lifeline, started.events
-        self.pid = started.process.pid
         files = started.far_events, started.stack, started.far_terminal
-        _send(self._lifeline, Handover(plan, environment, *files))
+        _send(self._lifeline, Handover(plan, *files))
 
     def why_it_cannot_fork(self) -> str | None:
         while not self._lifeline.poll(_TICK) and not self._interruption.signal:

@@ -8,6 +8,7 @@ import pytest
 
 from gputest.plan import Plan
 from gputest.plugin import internals
+from gputest.records.events import CommandLineRead
 from gputest.records.provenance import without_secrets
 
 #: Options that choose tests, spread them or shape reports. None changes one test's outcome.
@@ -49,6 +50,10 @@ def _options(config: pytest.Config, args: Sequence[str]) -> Iterator[tuple[str, 
             while waiting and not waiting[0].startswith("-") and waiting[0] not in paths:
                 words.append(waiting.pop(0))
         yield words[0].partition("=")[0] if words[0].startswith("--") else words[0][:2], words
+
+
+def meaning_of(config: pytest.Config, plan: Plan) -> CommandLineRead:
+    return CommandLineRead(covers_whole_lane(config, plan), repro_args(config, plan))
 
 
 def repro_args(config: pytest.Config, plan: Plan) -> list[str]:

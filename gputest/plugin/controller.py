@@ -152,14 +152,13 @@ class Controller:
             first_workers = min(count, guess)
         if not plan.first_pass:
             self._relay.add_to_earlier_junit()
+        self.emit(command_line.meaning_of(config, plan))
         self.emit(
             events.SessionStarted(
                 workers=first_workers,
                 interactive=self._interactive,
                 verbosity=config.get_verbosity(),
                 list_only=plan.list_only,
-                whole_lane=command_line.covers_whole_lane(config, plan),
-                repro_args=command_line.repro_args(config, plan),
             )
         )
         self._workers = NodeWorkers(

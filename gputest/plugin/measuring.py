@@ -11,7 +11,6 @@ from typing import Any
 
 import pytest
 
-from gputest.config import load_config
 from gputest.execution.preload import Preloaded
 from gputest.plan import Plan
 from gputest.plugin import measuring_workers
@@ -58,7 +57,6 @@ class Measuring:
         config, plan = session.config, self._plan
         self._plugin = plugin = cov_plugin_of(config)
         self._folder = Path(plugin.cov_controller.topdir)
-        self._root = load_config(config.invocation_params.dir).root
         self._fail_under = float(plugin.options.cov_fail_under or 0)
         if plan.shard is not None or plan.machine.pretends or plan.list_only:
             plugin.options.cov_fail_under = None
@@ -112,7 +110,7 @@ class Measuring:
     def pytest_runtestloop(self) -> Generator[None, Any, Any]:
         result = yield
         data = self._plugin.cov_controller.cov.get_data()
-        measured = measurements_in(data, self._folder, self._root)
+        measured = measurements_in(data, self._folder, self._plan.root)
         measured.fail_under = self._fail_under
         measured.precision = self._plugin.options.cov_precision
         self._emit(events.Measured(measured))

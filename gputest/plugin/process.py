@@ -35,7 +35,6 @@ def serve(lifeline_file: int) -> None:
     for file in (lifeline_file, handover.events, handover.stack, *handover.terminal):
         os.set_inheritable(file, False)
     plan = handover.plan
-    os.environ.update(handover.environment)
     gc.disable()  # Imports make little garbage, so looking for it is waste.
     dry_run = _dry_run(plan)
     sanitizer = find_sanitizer() if plan.sanitize else None  # Before a conftest can change PATH.

@@ -22,8 +22,14 @@ _A_CHILD_FOUND_NONE = "a process that it starts found none"
 
 class WithoutGpu:
     def __init__(
-        self, dry_run: DryRun, archs: Sequence[Arch], allows: Callable[[Arch], bool]
+        self,
+        dry_run: DryRun,
+        archs: Sequence[Arch],
+        allows: Callable[[Arch], bool],
+        on_gpu_wanted: Callable[[str], None],
     ) -> None:
+        #: Told, before the report is logged, who wanted a GPU and how: "ID launches a kernel".
+        self._on_gpu_wanted = on_gpu_wanted
         self._dry_run = dry_run
         self._archs = archs
         #: Whether the marks of the test under way allow an architecture.

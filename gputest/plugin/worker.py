@@ -111,7 +111,9 @@ class Worker:
         if dry_run := self._assignment.dry_run:
             if scratch:
                 dry_run.watch_children(self._assignment.invitations, scratch)
-            without_gpu = WithoutGpu(dry_run, self._plan.machine.archs, self._allows)
+            without_gpu = WithoutGpu(
+                dry_run, self._plan.machine.archs, self._allows, self._gpu_wanted
+            )
             plugins.register(without_gpu, "gputest-without-gpu")
         if reporter := plugins.get_plugin("terminalreporter"):
             plugins.unregister(reporter)
@@ -145,6 +147,12 @@ class Worker:
     def _before_teardown_of(self, fixture: str) -> None:
         if self._current and fixture not in getattr(self._current.item, "fixturenames", ()):
             self._link.tell(messages.TearsDownOthers(fixture))
+
+    def _gpu_wanted(self, how: str) -> None:
+        if why := self._plan.machine.lost_gpu:
+            text = f"{how}, but {why}"
+            self._link.tell(messages.Refused(text))
+            pytest.exit(text)
 
     def _allows(self, arch: Arch) -> bool:
         return self._current is None or self._current.needs.allows(arch)

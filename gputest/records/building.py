@@ -51,6 +51,7 @@ class RecordBuilder:
                 record.compile.add(counts)
             case events.SessionStarted():
                 self.session = event
+            case events.CommandLineRead():
                 record.repro_args, record.whole_lane = event.repro_args, event.whole_lane
             case events.TestsSelected():
                 self._select(event)

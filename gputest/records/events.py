@@ -36,6 +36,12 @@ class SessionStarted:
     interactive: bool
     verbosity: int
     list_only: bool
+
+
+@dataclass(frozen=True)
+class CommandLineRead:
+    """What pytest's side of it means, now that pytest has parsed it."""
+
     whole_lane: bool
     repro_args: list[str]
 
@@ -171,6 +177,7 @@ class SessionEnded:
 
 Event = (
     SessionStarted
+    | CommandLineRead
     | TestsSelected
     | CollectionSeen
     | OverBudget

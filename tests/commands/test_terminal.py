@@ -72,7 +72,7 @@ def test_plain_progress_tells_the_time_left(capsys):
     tests = [Result(str(number), Outcome.NOT_RUN) for number in range(4)]
     record = Record(seed=1, lane="fast", arch=[], gpu=True, tests=tests)
     progress = Progress(Screen(), record, lambda: now)
-    progress.handle(events.SessionStarted(1, False, 0, False, True, []))
+    progress.handle(events.SessionStarted(1, False, 0, False))
     progress.handle(
         events.TestsSelected([events.SelectedTest(each.nodeid, "") for each in tests], {})
     )

@@ -3,7 +3,6 @@
 import contextlib
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
@@ -12,9 +11,8 @@ from gputest.cli.arrays.task_command import check_request, flags_in, junit_file,
 from gputest.cli.concluding import conclude_merged
 from gputest.cli.merged_coverage import options_among
 from gputest.cli.options import Request
-from gputest.cli.targets import find_targets
+from gputest.cli.targets import config_for, find_targets
 from gputest.cli.warnings import warn
-from gputest.config import load_config
 from gputest.errors import ExitCode, UsageError
 from gputest.execution.slurm.array import JobArray
 from gputest.execution.slurm.client import Slurm
@@ -42,7 +40,7 @@ class _Submission:
         self, command: str, request: Request, screen: Screen, interruption: Interruption
     ) -> None:
         self._began, self._interruption = time.monotonic(), interruption
-        config = load_config(Path.cwd())
+        config = config_for(request.pytest_args)
         state = self.state = StateFolder(config.root)
         targets = find_targets(request.pytest_args, config, request.bundled, state.path / "pytest")
         outline = self.outline = outline_of(command, request, config, History(state, warn), targets)

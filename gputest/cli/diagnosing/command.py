@@ -8,8 +8,8 @@ from gputest.cli import targets
 from gputest.cli.diagnosing.experiments import Experiments, Unfinished
 from gputest.cli.diagnosing.reasoning import Reasoning
 from gputest.cli.diagnosing.trials import Trials
+from gputest.cli.machine import find_machine
 from gputest.cli.options import Request
-from gputest.cli.planning import find_machine
 from gputest.cli.recalling import Recalled
 from gputest.cli.running import run_tests
 from gputest.config import Config, load_config, parse_workers

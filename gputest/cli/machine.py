@@ -1,0 +1,62 @@
+"""Which GPUs a command uses, or which it compiles for."""
+
+import contextlib
+import os
+from dataclasses import replace
+
+from gputest.architectures import DEFAULT_TARGETS, Arch
+from gputest.cli.options import Request
+from gputest.config import Config
+from gputest.cutile.compiler import find_compiler
+from gputest.devices import BrokenDriver, Devices, all_are_hidden, detect_devices
+from gputest.errors import UsageError
+from gputest.plan import Machine
+
+
+def machine_for(request: Request, config: Config, bundled_stand_in: bool) -> Machine:
+    if request.compile_only:
+        return _pretended_machine(request, config)
+    machine = find_machine(request.arch, request.require_gpu, config)
+    expects_none = config.require_gpu is False or bundled_stand_in or all_are_hidden()
+    if machine.devices.gpus or expects_none or not _is_ci():
+        return machine
+    lost_gpu = (
+        f"this CI job has no GPU: {machine.devices.why_none}. Give the job a GPU. If it is meant "
+        "to have none, set CUDA_VISIBLE_DEVICES= or require_gpu = false, or use --compile-only."
+    )
+    return replace(machine, lost_gpu=lost_gpu)
+
+
+def _is_ci() -> bool:
+    return os.environ.get("CI", "").strip().lower() not in ("", "0", "false")
+
+
+def find_machine(asked_for: tuple[Arch, ...], require_gpu: bool, config: Config) -> Machine:
+    devices = detect_devices()
+    if not devices.gpus:
+        if require_gpu or config.require_gpu:
+            raise UsageError(
+                f"A GPU is required, but {devices.why_none}. Run this on a machine that has one, "
+                "or without --require-gpu to compile only."
+            )
+        return Machine(devices, asked_for or config.arch or DEFAULT_TARGETS, find_compiler())
+    gpus = tuple(gpu for gpu in devices.gpus if not asked_for or gpu.arch in asked_for)
+    if not gpus:
+        found = ", ".join(sorted({gpu.arch.label for gpu in devices.gpus}))
+        raise UsageError(
+            f"No GPU here is {' or '.join(map(str, asked_for))}; found {found}. Take out --arch, "
+            "or set CUDA_VISIBLE_DEVICES= to compile for it with no GPU."
+        )
+    archs = tuple(sorted({gpu.arch for gpu in gpus}))
+    return Machine(replace(devices, gpus=gpus), archs, find_compiler())
+
+
+def _pretended_machine(request: Request, config: Config) -> Machine:
+    if request.require_gpu:
+        raise UsageError("Compiling only uses no GPU. Take out --require-gpu.")
+    archs = request.arch
+    if not archs:
+        with contextlib.suppress(BrokenDriver):
+            archs = tuple(sorted({gpu.arch for gpu in detect_devices().gpus}))
+    archs = archs or config.arch or DEFAULT_TARGETS
+    return Machine(Devices(why_none="compiling only"), archs, find_compiler(), pretends=True)
