@@ -82,6 +82,7 @@ class Project:
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "GPUTEST_CACHE_DIR": str(self.path.parent / "cache"),
             "CUDA_TILE_CACHE_DIR": str(self.path.parent / "cutile-cache"),
+            "XDG_STATE_HOME": str(self.path.parent / "state-home"),
             "PROJECT_TAG": self._tag,
             # Hypothesis's plugin is imported by every process, and slows each start.
             "PYTEST_ADDOPTS": "-p no:hypothesispytest",
