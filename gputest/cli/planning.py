@@ -25,6 +25,7 @@ from gputest.execution.preload import (
 from gputest.execution.sanitizer import program as sanitizer
 from gputest.plan import Machine, Plan, Timeouts
 from gputest.records import provenance
+from gputest.records.failures import open_in
 from gputest.records.history import NEXT_SEED, History
 from gputest.records.model import GpuEntry, Options, Record
 from gputest.records.state import StateFolder, new_run_id
@@ -110,6 +111,7 @@ def make_plan(
     record = _empty_record(plan, request, targets, own_timeout)
     record.id, record.command, record.seed_source = run_id, command, seed_source
     record.commit = commit
+    record.open_failures = open_in(given) if given else {}
     return plan, record, timings
 
 

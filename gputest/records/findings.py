@@ -1,10 +1,36 @@
-"""What a record may hold beyond its results: coverage debt, and a failure's diagnosis."""
+"""What a record may hold beyond its results: open failures, coverage debt and a diagnosis."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 #: Stands for an architecture in the history of runs that had none.
 NO_GPU = "no GPU"
+
+
+class Way(StrEnum):
+    """How a test was run."""
+
+    ON_GPU = "gpu"
+    #: A suite takes its CPU path, and launches are compiled.
+    NO_GPU = "no_gpu"
+    COMPILE_ONLY = "compile_only"
+
+
+@dataclass(frozen=True)
+class OpenFailure:
+    """One way in which a case failed, and which no later result has cleared."""
+
+    way: Way
+    #: None if it does not depend on one.
+    arch: str | None = None
+    #: The sanitizer's tool, if that found it.
+    sanitize: str | None = None
+    #: When the run began, in seconds since the epoch.
+    since: float = 0.0
+
+
+#: By node id, the oldest first.
+OpenFailures = dict[str, list[OpenFailure]]
 
 
 @dataclass

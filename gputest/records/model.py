@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
-from gputest.records.findings import Debt, Diagnosis
+from gputest.records.findings import Debt, Diagnosis, OpenFailures
 from gputest.selection.choosing import LeftOut
 from gputest.selection.grids import Grid
 from gputest.selection.shards import Shard
@@ -220,6 +220,8 @@ class Record:
     benchmarks: list[Benchmark] = field(default_factory=list)
     gpu_rates: GpuRates | None = None
     coverage: Coverage | None = None
+    #: Also those of earlier runs, whether or not they ran in this one.
+    open_failures: OpenFailures = field(default_factory=dict)
     debt: Debt | None = None
     diagnosis: Diagnosis | None = None
     #: For a merged record: each run that it joins, without its tests.

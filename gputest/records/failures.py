@@ -1,0 +1,99 @@
+"""Which results open a failure, and which show that it is gone."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+
+from gputest.records.findings import OpenFailure, OpenFailures, Way
+from gputest.records.model import Cause, Outcome, Record, Result
+
+#: The `seed_source` of the record that `--slurm` gives its tasks with a seed that no one typed.
+SEED_FOR_TASKS = "the array's"
+#: Not `flaky`, which has just failed again.
+_PASSES = (Outcome.PASSED, Outcome.XPASSED)
+
+
+def open_in(record: Record) -> OpenFailures:
+    """Those that it carries and its own, which a run that was killed had no time to add."""
+    failures: OpenFailures = {}
+    add_all(failures, record.open_failures)
+    if record.seed_source != SEED_FOR_TASKS:  # Its results are there only for their durations.
+        add_results(failures, record, record.tests)
+    return failures
+
+
+def update(failures: OpenFailures, record: Record) -> None:
+    for result in (each for each in record.tests if each.nodeid in failures):
+        known = failures[result.nodeid]
+        if left := [each for each in known if not _clears(record, result, each)]:
+            failures[result.nodeid] = left
+        else:
+            del failures[result.nodeid]
+    add_results(failures, record, record.tests)
+
+
+def add_results(failures: OpenFailures, record: Record, results: Iterable[Result]) -> None:
+    for result in (each for each in results if each.outcome.is_bad):
+        add_all(failures, {result.nodeid: _opened_by(record, result)})
+
+
+def add_all(failures: OpenFailures, more: OpenFailures) -> None:
+    for nodeid, news in more.items():
+        by_time = sorted([*failures.pop(nodeid, ()), *news], key=lambda each: each.since)
+        failures[nodeid] = list({replace(each, since=0.0): each for each in by_time}.values())
+
+
+def _opened_by(record: Record, result: Result) -> list[OpenFailure]:
+    run = record.run_of(result)
+    way, tool = _way_of(run), run.options.sanitize if result.cause is Cause.SANITIZER else None
+    archs: list[str | None] = [None]
+    if way is Way.ON_GPU:
+        archs = [record.arch_of(result)]
+    elif run.arch and (way is Way.COMPILE_ONLY or result.cause is Cause.COMPILE_ERROR):
+        archs = [*run.arch]  # A result does not say for which of them it failed.
+    return [OpenFailure(way, arch, tool, _began(run)) for arch in archs]
+
+
+def _clears(record: Record, result: Result, failure: OpenFailure) -> bool:
+    run = record.run_of(result)
+    if (
+        failure.arch not in (None, *_archs_checked(record, result))
+        or failure.sanitize not in (None, run.options.sanitize)
+        or _began(run) < failure.since <= time.time()  # Records may be merged in any order.
+    ):
+        return False
+    passed, compiled = result.outcome in _PASSES, result.outcome is Outcome.COMPILED
+    match failure.way, _way_of(run):
+        case _, Way.ON_GPU:
+            return passed
+        case Way.ON_GPU, _:
+            return False
+        case Way.COMPILE_ONLY, Way.NO_GPU:  # A pass may have been on the suite's CPU path.
+            return compiled
+        case Way.NO_GPU, Way.COMPILE_ONLY:  # So may the failure, unless it was the compiler's.
+            return passed or (compiled and failure.arch is not None)
+    return passed or compiled or (result.outcome is Outcome.XFAILED and not result.was_skipped)
+
+
+def _archs_checked(record: Record, result: Result) -> list[str | None]:
+    run = record.run_of(result)
+    if run.gpu:
+        return [record.arch_of(result)]
+    # Each has a pass of its own, and a run that was cut short may have made only the first.
+    return [*run.arch[:1]] if run.options.compile_only and not run.complete else [*run.arch]
+
+
+def _way_of(run: Record) -> Way:
+    if run.gpu:
+        return Way.ON_GPU
+    return Way.COMPILE_ONLY if run.options.compile_only else Way.NO_GPU
+
+
+def _began(run: Record) -> float:
+    """Never in the future, or no later pass could clear its failures."""
+    now = float(int(time.time()))
+    try:
+        return min(now, datetime.fromisoformat(run.started).timestamp())
+    except (ValueError, OverflowError):
+        return now
