@@ -10,13 +10,14 @@ from gputest.cli.warnings import warn
 from gputest.config import Config
 from gputest.errors import ExitCode
 from gputest.plan import Machine
+from gputest.records import failures
 from gputest.records.debt import debt_of
 from gputest.records.findings import NO_GPU, Debt
 from gputest.records.history import NEXT_SEED, History
 from gputest.records.ledger import Ledger, ended_at
 from gputest.records.model import Record
 from gputest.records.state import StateFolder
-from gputest.selection.budgets import Past
+from gputest.selection.budgets import Past, with_failures
 
 
 @contextlib.contextmanager
@@ -42,7 +43,11 @@ def learn_from(
     if runs[0].command == "bench":
         return
     telling = _without_misleading_pass(record)
-    history.learn(telling, _spends_its_seed(record, runs[0].command), libraries)
+    still_open = history.learn(telling, _spends_its_seed(record, runs[0].command), libraries)
+    if record.shard is None:
+        record.open_failures = still_open
+    else:  # This machine's history is no part of the run.
+        failures.update(record.open_failures, record)
     ledger = Ledger(StateFolder(config.root), warn)
     ledger.learn(telling)
     # A shard has seen only its part, so the debt waits for the merge.
@@ -100,4 +105,4 @@ def past_on(machine: Machine, state: StateFolder) -> dict[str, Past]:
             other = past.get(nodeid)
             if other is None or (each.failed, each.visited) > (other.failed, other.when):
                 past[nodeid] = Past(each.visited, each.failed, *each[-3:])
-    return past
+    return with_failures(past, History(state, warn).read().failures)

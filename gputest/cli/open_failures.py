@@ -2,7 +2,8 @@
 
 from gputest.cli.options import Request
 from gputest.plan import Machine
-from gputest.records.history import NEXT_SEED, Memory
+from gputest.records.failures import SEED_FOR_TASKS, open_in
+from gputest.records.history import Memory
 from gputest.records.model import Record
 
 
@@ -10,4 +11,8 @@ def failures_to_add(
     request: Request, machine: Machine, seed_source: str, memory: Memory, given: Record | None
 ) -> frozenset[str]:
     """`given` is the record that `--durations-from` names."""
-    return frozenset(memory.failures if seed_source == NEXT_SEED else ())
+    is_from_slurm = given is not None and given.seed_source == SEED_FOR_TASKS
+    if request.sample_seed is not None and not is_from_slurm:
+        return frozenset()
+    own = memory.failures if request.shard is None else {}  # Shards must agree.
+    return frozenset({*own, *(open_in(given) if given else ())})

@@ -4,9 +4,10 @@ from gputest.cli.options import Request
 from gputest.errors import UsageError
 from gputest.nodeids import file_of
 from gputest.plan import Machine
+from gputest.records.failures import open_in
 from gputest.records.model import Outcome, Record, Result
 from gputest.records.state import load_record
-from gputest.selection.budgets import Past
+from gputest.selection.budgets import Past, with_failures
 from gputest.selection.seeds import stable_hash
 
 FROM_OWN_HISTORY = (
@@ -63,7 +64,8 @@ def past_in(record: Record, machine: Machine) -> dict[str, Past]:
         return record.sources.get(file_of(nodeid), "")
 
     left_out = (name for names in record.left_out.values() for name in names)
-    return {name: Past(0.0, False, None, 0.0, source_of(name)) for name in left_out} | {
-        name: Past(1.0, each.outcome.is_bad, each.own_seconds, each.compiling, source_of(name))
+    past = {name: Past(0.0, False, None, 0.0, source_of(name)) for name in left_out} | {
+        name: Past(1.0, False, each.own_seconds, each.compiling, source_of(name))
         for name, each in results_in(record, machine).items()
     }
+    return with_failures(past, open_in(record))

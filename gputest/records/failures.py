@@ -18,8 +18,7 @@ def open_in(record: Record) -> OpenFailures:
     """Those that it carries and its own, which a run that was killed had no time to add."""
     failures: OpenFailures = {}
     add_all(failures, record.open_failures)
-    if record.seed_source != SEED_FOR_TASKS:  # Its results are there only for their durations.
-        add_results(failures, record, record.tests)
+    add_results(failures, record, record.tests)
     return failures
 
 

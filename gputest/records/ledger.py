@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gputest.nodeids import file_of
 from gputest.records.findings import NO_GPU
-from gputest.records.model import Outcome, Record
+from gputest.records.model import Cause, Outcome, Record
 from gputest.records.state import StateFolder
 
 SCHEMA = 1
@@ -83,6 +83,7 @@ class Ledger:
         self._state = state
         self._file = state.path / "cases.sqlite"
         self._warn = warn
+        self._has_warned = False
         #: What the file could not take. This ledger's answers still include it.
         self._unsaved: list[Record] = []
 
@@ -111,7 +112,8 @@ class Ledger:
     def _write(self, record: Record) -> bool:
         with self._tolerating_errors(), contextlib.closing(self._connect(self._file)) as database:
             if database.execute("PRAGMA user_version").fetchone()[0] > SCHEMA:
-                return False  # What a newer gputest wrote is left as it is.
+                self._warn_once(f"{self._file} is from a newer gputest. Upgrade to add to it.")
+                return False
             database.execute("BEGIN IMMEDIATE")
             database.execute(_CREATE)
             database.execute(f"PRAGMA user_version = {SCHEMA}")
@@ -132,7 +134,8 @@ class Ledger:
     def _reading(self) -> Iterator[sqlite3.Connection]:
         try:
             database = self._connect(self._file if self._file.is_file() else ":memory:")
-        except (OSError, sqlite3.Error):
+        except (OSError, sqlite3.Error) as error:
+            self._go_without(error)
             database = self._connect(":memory:")
         if self._unsaved:
             database = self._copy_with_unsaved(database)
@@ -164,6 +167,16 @@ class Ledger:
                     self._warn(f"{self._file} was damaged: {error}. It is now {aside.name}.")
             elif code == sqlite3.SQLITE_BUSY:
                 self._warn(f"Another process holds {self._file}, so this run goes without it.")
+            elif "no such table" not in str(error):  # As before the first run.
+                self._go_without(error)
+
+    def _go_without(self, error: Exception) -> None:
+        self._warn_once(f"{self._file} cannot be used ({error}), so this run goes without it.")
+
+    def _warn_once(self, text: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            self._warn(text)
 
 
 def _blob(nodeid: str) -> bytes:
@@ -192,7 +205,7 @@ def _rows(record: Record) -> Iterable[tuple[object, ...]]:
             _blob(result.nodeid),
             when,
             str(outcome),
-            0.0 if outcome in _NOT_RUNS else when,
+            0.0 if outcome in _NOT_RUNS or result.cause is Cause.COMPILE_ERROR else when,
             when if passed else 0.0,
             commit if passed else None,
             None if run.options.sanitize else result.own_seconds,

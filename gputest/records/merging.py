@@ -9,6 +9,7 @@ from datetime import datetime
 from gputest.errors import ExitCode, as_exit_status
 from gputest.nodeids import file_of, split_id
 from gputest.quantities import plural
+from gputest.records import failures
 from gputest.records.model import Outcome, Problem, ProblemKind, Record, Result, TimeSpent
 from gputest.records.state import new_run_id
 from gputest.records.wholeness import Source, whole_runs
@@ -53,6 +54,7 @@ def merge(sources: Sequence[Source]) -> Record:
     merged.slow = list(dict.fromkeys(merged.slow))
     merged.deselected = {why: len(nodeids) for why, nodeids in merged.left_out.items()}
     merged.duration = max(seconds_between(merged, each) + each.duration for each in merged.parts)
+    failures.update(merged.open_failures, merged)
     merged.exit_code = _exit_code(merged)
     return merged
 
@@ -90,6 +92,7 @@ def _unmerged(source: Source) -> Iterator[Source]:
             grids=whole.grids,
             slow=whole.slow,
             sources=whole.sources,
+            open_failures=whole.open_failures,
         )
         yield Source(source.name, record)
 
@@ -131,11 +134,23 @@ def _add(merged: Record, source: Source, several_machines: bool) -> None:
     merged.grids = record.grids | merged.grids
     merged.sources |= record.sources
     merged.slow += record.slow
+    failures.add_all(merged.open_failures, record.open_failures)
     own = {why: nodeids for why, nodeids in record.left_out.items() if why == LeftOut.BUDGET}
-    merged.parts.append(
-        replace(
-            record, tests=[], workers={}, left_out=own, grids={}, slow=[], sources={}, debt=None
-        )
+    merged.parts.append(as_part(record, own))
+
+
+def as_part(record: Record, left_out: dict[str, list[str]]) -> Record:
+    """Without what the merged record holds."""
+    return replace(
+        record,
+        tests=[],
+        workers={},
+        left_out=left_out,
+        grids={},
+        slow=[],
+        sources={},
+        open_failures={},
+        debt=None,
     )
 
 
@@ -185,6 +200,9 @@ def _unequal_scopes(runs: Sequence[Sequence[Source]]) -> Iterator[str]:
 
 def _exit_code(merged: Record) -> int:
     codes = {ExitCode.FAILED if each.exit_code is None else each.exit_code for each in merged.parts}
+    # A test may give `pytest.exit` any code, and records may hold it as it was given.
+    if any(each.exit_code == ExitCode.OK and each.stop_reason for each in merged.parts):
+        codes.add(ExitCode.INTERRUPTED)
     unsound = (each.outcome.is_bad or each.outcome is Outcome.NOT_RUN for each in merged.tests)
     if merged.problems or not merged.complete or any(unsound):
         codes.add(ExitCode.FAILED)

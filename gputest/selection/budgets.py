@@ -22,6 +22,12 @@ class Past(NamedTuple):
     source: str
 
 
+def with_failures(past: Mapping[str, Past], failing: Iterable[str]) -> dict[str, Past]:
+    """A failure is open whatever its latest turn was, such as a skip, and also if it had none."""
+    unknown = Past(0.0, True, None, 0.0, "")
+    return {**past, **{name: past.get(name, unknown)._replace(failed=True) for name in failing}}
+
+
 @dataclass(frozen=True)
 class Budget:
     seconds: float

@@ -184,6 +184,17 @@ def test_a_merge_is_green_only_for_a_whole_run_of_tests(project, recorded, chang
     merge(project, [recorded[0] | {"tests": passed, "exit_code": 0} | change]).expect(code)
 
 
+def test_a_shard_that_a_test_cut_short_is_no_green_whatever_its_code(project):
+    project.tests("""
+        @pytest.mark.parametrize("i", range(4))
+        def test_a(i):
+            if i == 1:
+                pytest.exit("enough", returncode=0)
+    """)
+    shards = [project.run("-n", "1", "--sample-seed=1", f"--shard={at}/2").record for at in (1, 2)]
+    merge(project, shards).expect(2, passed=2, not_run=2)
+
+
 def test_merging_again_drops_no_test(project, recorded):
     merged = merge(project, recorded[:1]).record
     merged["tests"].append({"nodeid": "test_k.py::test_lost", "outcome": "not_run"})

@@ -48,6 +48,31 @@ def test_a_filtered_run_keeps_its_seed_and_a_green_one_leaves_no_folder(project,
     assert not list((project.path / ".gputest/slurm").iterdir())
 
 
+def test_tasks_run_open_failures_on_top_unless_the_seed_was_typed(project, cluster):
+    project.tests(SUITE.replace("n=4", "n=1").replace("pass", "assert dim != 5"))
+    project.run("-n", "1", "test_k.py::test_grid[5]").expect(1)
+    seed = next(n for n in "12" if "test_grid[5]" not in project.listed(f"--sample-seed={n}"))
+    cluster.run("--slurm", "2", "-k", "grid", f"--sample-seed={seed}").expect(0, passed=1)
+    in_ci = {"GITHUB_RUN_NUMBER": seed}
+    cluster.run("--slurm", "2", "-k", "grid", env=in_ci).expect(1, passed=1, failed=1)
+
+
+def test_a_private_value_is_in_nothing_that_an_array_leaves(project, cluster):
+    project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--db-password')")
+    project.tests("def test_k(request): assert len(request.config.option.db_password) != 7")
+    earlier = project.run("-n", "1", "--db-password=x").record
+    project.write("timed.json", json.dumps(earlier | {"pytest_args": ["--db-password=hunter2"]}))
+    cluster.wrap("sbatch", 'echo "$@" >asked')
+    cluster.configure(setup=["scontrol write batch_script $SLURM_JOB_ID script", "set -x"])
+    ran = cluster.run("--slurm", "1", "--durations-from=timed.json", "--db-password=hunter2")
+    ran.expect(1, failed=1)
+    left = [each for each in (project.path / ".gputest").rglob("*") if each.is_file()]
+    assert {"durations.json", "task-1.1.log"} <= {each.name for each in left}
+    files = [*left, project.path / "asked", project.path / "script"]
+    assert not [each for each in files if b"hunter2" in each.read_bytes()]
+    assert "hunter2" not in ran.output
+
+
 def test_tasks_balance_by_the_latest_whole_run(project, cluster):
     project.tests('@pytest.mark.parametrize("i", range(6))\ndef test_k(i): pass')
     record = project.run("-n", "1").record

@@ -3,6 +3,8 @@
 import dataclasses
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,13 +15,15 @@ from gputest.cli.main import commands
 from gputest.cli.options import Request
 from gputest.config import SlurmSettings, load_config
 from gputest.errors import UsageError
+from gputest.execution.slurm.array import Task, Try
 from gputest.execution.slurm.client import Job, Slurm
 from gputest.execution.slurm.endings import FILES_WAIT, Finished, Lost, ending_of
 from gputest.execution.slurm.files import FOLDERS_KEPT, ArrayFolder, TaskFiles
+from gputest.execution.slurm.joining import join
 from gputest.execution.slurm.resources import choose_resources
-from gputest.execution.slurm.script import INDEX
+from gputest.execution.slurm.script import INDEX, Script, batch_script, export_option
 from gputest.records.codec import encode
-from gputest.records.model import Record
+from gputest.records.model import Outcome, Record, Result
 from gputest.records.state import StateFolder, replace_file
 from gputest.selection.shards import Shard
 
@@ -165,6 +169,71 @@ def test_late_files_are_waited_for_but_not_for_ever(tmp_path):
     assert ending_of(job, files, waited=0) == Finished(record)
 
 
+def test_late_files_are_waited_for_when_slurm_has_forgotten_the_job(tmp_path):
+    files = TaskFiles(tmp_path / "task")
+    assert ending_of(None, files, waited=0) is None
+    assert ending_of(None, files, waited=FILES_WAIT) == Lost("vanished from the queue")
+    record = leave_record(files, exit_code=1)
+    assert ending_of(None, files, waited=1) == Finished(record)
+
+
+def test_pytests_arguments_reach_the_command_and_neither_the_script_nor_its_log(tmp_path):
+    private = ["--pass=hunter2", 'it\'s $(hunter2) `x`\n"é"', "hunter2" * 9000, ""]
+    program = "import os, sys; open('got', 'w').write(ascii(sys.argv[2:])); os.abort()"
+    command = [sys.executable, "-c", f"import os; os.chdir({str(tmp_path)!r}); {program}", "--"]
+    script = batch_script([*command, *private], ["set -xv", "env"], tmp_path, tmp_path / "log")
+    subprocess.run(["bash"], input=f"ulimit -c 0\n{script.text}", env=script.variables, text=True)
+    assert (tmp_path / "got").read_text() == ascii(private)
+    log = (tmp_path / "log").read_text()
+    assert "Aborted" in log and "hunter2" not in log + script.text
+
+    subprocess.run(["bash"], input=script.text, env={}, text=True)
+    assert "did not reach this task" in (tmp_path / "log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ([], "ALL"),
+        (["--export=ALL,A=1"], "ALL,A=1"),
+        (["--export", "NONE"], "OURS"),
+        (["--export=PATH", "--export-file=x"], "PATH,OURS"),
+    ],
+)
+def test_the_scripts_variables_are_exported_whatever_else_is(options, expected):
+    assert export_option(options, Script("", {"OURS": ""})) == f"--export={expected}"
+
+
+def task_that_left(folder, index, *records):
+    """The last of them is that of a try that finished."""
+    task = Task(Shard(index, 2), ending=Finished(records[-1]))
+    for at, record in enumerate(records):
+        files = TaskFiles(folder / f"task-{index}.{at}")
+        replace_file(files.state / "runs/1.json", encode(record))
+        task.tries.append(Try("1", f"1_{index}", files))
+    return task
+
+
+def shard_on(arch, index, outcome):
+    tests = [Result(f"t.py::test_{index}", outcome)]
+    known = {"seed": 1, "lane": "fast", "gpu": True, "exit_code": 0, "complete": True}
+    return Record(arch=[arch], shard=Shard(index, 2), tests=tests, **known)
+
+
+def test_tasks_that_cannot_be_merged_keep_their_own_architectures(tmp_path):
+    shards = shard_on("sm_90", 1, Outcome.PASSED), shard_on("sm_100", 2, Outcome.PASSED)
+    record = join([task_that_left(tmp_path, each.shard.index, each) for each in shards], shards[0])
+    assert record.exit_code == 4
+    assert [record.arch_of(each) for each in record.tests] == ["sm_90", "sm_100"]
+
+
+def test_a_skip_does_not_make_up_for_a_failure_in_a_lost_try(tmp_path):
+    tries = shard_on("sm_90", 1, Outcome.FAILED), shard_on("sm_90", 1, Outcome.SKIPPED)
+    other = task_that_left(tmp_path, 2, shard_on("sm_90", 2, Outcome.PASSED))
+    record = join([task_that_left(tmp_path, 1, *tries), other], tries[0])
+    assert (record.exit_code, record.tests[0].outcome) == (1, Outcome.FAILED)
+
+
 @pytest.mark.parametrize("state", ["PREEMPTED", "TIMEOUT", "NODE_FAIL"])
 def test_a_task_that_slurm_ended_is_lost_unless_it_had_passed(tmp_path, state):
     files = TaskFiles(tmp_path / "task")
@@ -180,7 +249,7 @@ def test_old_folders_are_pruned_but_not_one_in_use(tmp_path, monkeypatch):
         ArrayFolder(StateFolder(tmp_path), f"{at:03}") for at in range(FOLDERS_KEPT + 4)
     ]
     for folder in folders:
-        folder.create(None)
+        folder.create(Record(seed=1, lane="fast", arch=[], gpu=False, tests=[]))
     os.utime(abandoned.path, (0, 0))
     for folder in ended:
         folder.close(keep=True)

@@ -8,8 +8,10 @@ from gputest.cli.planning import choose_lane, choose_seed
 from gputest.cli.targets import Targets, paths_in
 from gputest.config import Config
 from gputest.records import provenance
+from gputest.records.failures import SEED_FOR_TASKS
+from gputest.records.findings import OpenFailures
 from gputest.records.history import History
-from gputest.records.model import Options, Record
+from gputest.records.model import Options, Outcome, Record, Result
 from gputest.records.state import StateFolder, new_run_id
 from gputest.selection.choosing import LeftOut
 
@@ -59,3 +61,30 @@ def latest_run_like(outline: Record, state: StateFolder, on_gpu: bool) -> Record
         ):
             return record
     return None
+
+
+def record_for_tasks(outline: Record, timed: Record | None, failures: OpenFailures) -> Record:
+    """Only what shards go by. The rest of `timed` may be private, such as its command line."""
+    timed = timed or outline
+    return Record(
+        seed=outline.seed,
+        seed_source=outline.seed_source and SEED_FOR_TASKS,
+        lane=outline.lane,
+        arch=timed.arch,
+        gpu=timed.gpu,
+        tests=[
+            Result(
+                each.nodeid,
+                # Its failures may have been cleared since, and `failures` has the rest.
+                Outcome.PASSED if each.outcome.is_bad else each.outcome,
+                each.cause,
+                duration=each.duration,
+                compiling=each.compiling,
+                arch=each.arch,
+            )
+            for each in timed.tests
+        ],
+        left_out=timed.left_out,
+        sources=timed.sources,
+        open_failures=failures,
+    )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import click
 
-from gputest.cli.arrays.outline import latest_run_like, outline_of
+from gputest.cli.arrays.outline import latest_run_like, outline_of, record_for_tasks
 from gputest.cli.arrays.task_command import check_request, flags_in, junit_file, task_command
 from gputest.cli.concluding import conclude_merged
 from gputest.cli.merged_coverage import options_among
@@ -21,6 +21,9 @@ from gputest.execution.slurm.files import ArrayFolder
 from gputest.execution.slurm.joining import join
 from gputest.execution.slurm.resources import choose_resources
 from gputest.execution.supervisor import Interruption, noting_signals
+from gputest.records import tasks as news
+from gputest.records.failures import add_all, add_results, open_in
+from gputest.records.findings import OpenFailures
 from gputest.records.history import History
 from gputest.records.model import Problem, ProblemKind, Record
 from gputest.records.state import StateFolder, load_record
@@ -40,10 +43,11 @@ class _Submission:
         self, command: str, request: Request, screen: Screen, interruption: Interruption
     ) -> None:
         self._began, self._interruption = time.monotonic(), interruption
-        config = config_for(request.pytest_args)
+        config = self.config = config_for(request.pytest_args)
         state = self.state = StateFolder(config.root)
         targets = find_targets(request.pytest_args, config, request.bundled, state.path / "pytest")
-        outline = self.outline = outline_of(command, request, config, History(state, warn), targets)
+        history = self._history = History(state, warn)
+        outline = self.outline = outline_of(command, request, config, history, targets)
         self.folder = ArrayFolder(state, outline.id)
         slurm = Slurm(in_a_hurry=lambda: interruption.signal is not None)
         resources = choose_resources(config.slurm, slurm, request.compile_only)
@@ -51,13 +55,17 @@ class _Submission:
         for_tasks = replace(
             request, sample_seed=outline.seed, require_gpu=request.require_gpu or resources.has_gpus
         )
-        self._durations = (
-            load_record(request.durations_from)
-            if request.durations_from
-            else latest_run_like(outline, state, on_gpu=for_tasks.require_gpu)
-        )
-        if self._durations is not None:
-            for_tasks = replace(for_tasks, durations_from=self.folder.durations)
+        if request.durations_from:
+            timed: Record | None = load_record(request.durations_from)
+        else:
+            timed = latest_run_like(outline, state, on_gpu=for_tasks.require_gpu)
+        known = history.read().failures
+        if timed is not None and request.durations_from:
+            add_all(known, open_in(timed))
+        self._handover = record_for_tasks(outline, timed, known)
+        for_tasks = replace(for_tasks, durations_from=self.folder.durations)
+        #: Each task's record, as it was when the task had selected.
+        self._selected: dict[int, Record] = {}
         words, count = (
             task_command(click.get_current_context().command, for_tasks),
             request.slurm or 1,
@@ -65,12 +73,25 @@ class _Submission:
         verbose = bool({"-v", "--verbose"} & flags_in(request.pytest_args))
         self._progress = ArrayProgress(screen, outline, count, verbose)
         self._array = JobArray(
-            slurm, config.slurm, resources.options, words, count, self.folder, self._progress.handle
+            slurm, config.slurm, resources.options, words, count, self.folder, self._handle
         )
+
+    def _handle(self, event: news.News) -> None:
+        if isinstance(event, news.Selected):
+            self._selected[event.index] = event.record
+        elif isinstance(event, news.Results | news.TaskFinished):
+            # At once, since this command may be killed before the tasks are joined.
+            failures: OpenFailures = {}
+            if isinstance(event, news.Results):
+                add_results(failures, self._selected[event.index], event.results)
+            else:
+                add_results(failures, event.record, event.record.tests)
+            self._history.add(failures)
+        self._progress.handle(event)
 
     def execute(self) -> Record:
         """Raises `UsageError` if Slurm or the tasks refuse the run."""
-        self.folder.create(self._durations)
+        self.folder.create(self._handover)
         with contextlib.closing(self._progress):
             self._array.run(self._interruption, self._progress.tick)
         tasks = self._array.tasks
@@ -112,4 +133,6 @@ def run_on_slurm(command: str, request: Request) -> int:
         for problem in record.problems:
             summary.show_problem(screen, problem)
         header.show_selection(screen, record, workers=0)
-        return conclude_merged(record, screen, request.report_json, junitxml, coverage)
+        return conclude_merged(
+            record, submission.config, screen, request.report_json, junitxml, coverage
+        )

@@ -37,6 +37,11 @@ from gputest.errors import UsageError
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="coverage's configuration, if it is not in a usual place.",
 )
+@click.option(
+    "--require-open-failures",
+    is_flag=True,
+    help="Fail if the shards' sample left out a failure that is open on their GPU.",
+)
 def merge(
     files: tuple[Path, ...],
     report_json: Path | None,
@@ -44,15 +49,17 @@ def merge(
     cov_report: tuple[str, ...],
     cov_fail_under: float | None,
     cov_config: Path | None,
+    require_open_failures: bool,
 ) -> int:
     """Join the records of shards, and check that they are whole.
 
     Runs of one commit on different architectures merge into one report too. The exit code is the
     whole run's, and the history learns from it.
     """
-    from gputest.cli.concluding import conclude_merged
+    from gputest.cli.concluding import conclude_merged, keep_failures_of
     from gputest.cli.merged_coverage import CoverageOptions, parse_report
     from gputest.cli.warnings import warn
+    from gputest.config import load_config
     from gputest.records import merging
     from gputest.records.state import load_record
     from gputest.records.wholeness import Source
@@ -63,11 +70,14 @@ def merge(
     if cov_fail_under is not None and math.isnan(cov_fail_under):
         raise UsageError("--cov-fail-under: give a percentage from 0 to 100.")
     coverage = CoverageOptions(tuple(map(parse_report, cov_report)), cov_fail_under, cov_config)
-    screen = Screen()
+    config, screen = load_config(Path.cwd()), Screen()
     try:
         record = merging.merge([Source(str(file), load_record(file)) for file in files])
     except UsageError as error:
+        keep_failures_of(files, config)
         github.report_refusal(screen, "gputest cannot merge these records", str(error), warn)
         raise
     show_before_summary(screen, record)
-    return conclude_merged(record, screen, report_json, junitxml, coverage)
+    return conclude_merged(
+        record, config, screen, report_json, junitxml, coverage, require_open_failures
+    )

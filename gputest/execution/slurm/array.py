@@ -97,16 +97,17 @@ class JobArray:
         attempt, indices = len(tasks[0].tries) + 1, [task.shard.index for task in tasks]
         files = self._folder.files_of(script.INDEX, attempt)
         limit = f"%{self._settings.max_running}" if self._settings.max_running else ""
+        batch = script.batch_script(self._command, self._settings.setup, files.state, files.log)
         options = [
             f"--job-name={os.environ.get('SBATCH_JOB_NAME', 'gputest')}",
             # Without a requeue by Slurm, every try is counted and has its own folder.
-            *("--nodes=1", "--export=ALL", "--no-requeue", "--ignore-pbs"),
+            *("--nodes=1", "--no-requeue", "--ignore-pbs"),
             *self._options,
+            script.export_option(self._options, batch),
             f"--array={_ranges(indices)}{limit}",
             *script.log_options(files.log),
         ]
-        text = script.batch_script(self._command, self._settings.setup, files.state, files.log)
-        array = self._slurm.submit(options, text)
+        array = self._slurm.submit(options, batch.text, batch.variables)
         for task, index in zip(tasks, indices, strict=True):
             task.tries.append(Try(array, f"{array}_{index}", self._folder.files_of(index, attempt)))
         self._tell(news.Submitted(array, indices))

@@ -9,7 +9,7 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gputest.errors import UsageError
@@ -43,9 +43,9 @@ class Slurm:
         self._in_a_hurry = in_a_hurry
         self._cluster: list[str] = []
 
-    def submit(self, options: Sequence[str], script: str) -> str:
+    def submit(self, options: Sequence[str], script: str, variables: Mapping[str, str]) -> str:
         """Returns the array's job id."""
-        answer = self._ask(["sbatch", *options, "--parsable"], script)
+        answer = self._ask(["sbatch", *options, "--parsable"], script, variables)
         if not (match := re.search(r"^(\d+)(?:;(\S+))?$", answer, re.MULTILINE)):
             raise SlurmError(f"sbatch gave no job id: {answer.strip() or 'it printed nothing.'}")
         self._cluster = [f"--clusters={match[2]}"] if match[2] else []
@@ -79,9 +79,11 @@ class Slurm:
             if partition or name.endswith("*")
         )
 
-    def _ask(self, command: list[str], given: str = "") -> str:
+    def _ask(
+        self, command: list[str], given: str = "", variables: Mapping[str, str] | None = None
+    ) -> str:
         name = command[0]
-        with _start(command, given) as process:
+        with _start(command, given, variables or {}) as process:
             output, errors = self._answer_of(process, name)
         if process.returncode:
             words = (errors or output).strip() or "It gave no reason."
@@ -99,7 +101,7 @@ class Slurm:
                 raise SlurmError(f"{name} gave no answer in {format_duration(limit)}.")
 
 
-def _start(command: list[str], given: str) -> subprocess.Popen[str]:
+def _start(command: list[str], given: str, variables: Mapping[str, str]) -> subprocess.Popen[str]:
     environment = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
     try:
         with tempfile.TemporaryFile() as stdin:
@@ -111,7 +113,7 @@ def _start(command: list[str], given: str) -> subprocess.Popen[str]:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 errors="replace",
-                env=environment,
+                env={**environment, **variables},
                 # Ctrl-C must not end sbatch between its making a job and its telling us which.
                 start_new_session=True,
             )

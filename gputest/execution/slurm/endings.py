@@ -76,10 +76,10 @@ def ending_of(job: Job | None, files: TaskFiles, waited: float) -> Ending | None
         return Lost("could not be launched" if log is None else _killed_by(job.signal))
     if ending := _by_log(log or ""):
         return ending
-    if job is None and log is None:  # So it goes with one that is cancelled while pending.
-        return Lost("vanished from the queue")
     if waited < FILES_WAIT:
         return None
+    if job is None and log is None:  # So it goes with one that is cancelled while pending.
+        return Lost("vanished from the queue")
     return Lost("ended with no log" if log is None else "ended with no finished record")
 
 

@@ -67,12 +67,11 @@ class ArrayFolder:
         self.path = state.path / "slurm" / run_id
         self.durations = self.path / "durations.json"
 
-    def create(self, durations: Record | None) -> None:
+    def create(self, durations: Record) -> None:
         try:
             self._state.create()
             self.path.mkdir(parents=True)
-            if durations is not None:
-                replace_file(self.durations, encode(durations))
+            replace_file(self.durations, encode(durations))
         except OSError as error:
             raise UsageError(
                 f"Tasks report through {self.path}, which cannot be written ({error.strerror}). "

@@ -73,13 +73,18 @@ def _cut_short(record: Record) -> Record:
 
 def _keep_earlier_failures(record: Record, task: Task) -> None:
     """A failure in a try that was lost afterwards still happened."""
-    passed = {each.nodeid: each for each in record.tests if each.outcome is Outcome.PASSED}
+    results = {each.nodeid: each for each in record.tests}
     for lost in filter(None, (each.files.record() for each in task.tries[:-1])):
-        for failure in _cut_short(lost).tests:
-            if failure.outcome.is_bad and (result := passed.get(failure.nodeid)):
+        for failure in (each for each in _cut_short(lost).tests if each.outcome.is_bad):
+            if (result := results.get(failure.nodeid)) is None:
+                continue
+            result.attempts.append(Attempt(None, failure.cause, message=failure.message))
+            result.target = failure.target
+            if result.outcome in (Outcome.PASSED, Outcome.XPASSED):
                 result.outcome, result.message = Outcome.FLAKY, failure.message
-                result.target = failure.target
-                result.attempts.append(Attempt(None, failure.cause, message=failure.message))
+            elif result.outcome in (Outcome.SKIPPED, Outcome.XFAILED):  # As with --retries.
+                result.outcome, result.cause = failure.outcome, failure.cause
+                result.message = failure.message
 
 
 def _stand_in(task: Task, model: Record) -> Record:
@@ -134,8 +139,13 @@ def _add_tests_of_absent_shards(record: Record) -> None:
 
 def _side_by_side(parts: Sequence[Record], model: Record, error: UsageError) -> Record:
     """Records that do not add up to one run still have results to show."""
-    tests = {each.nodeid: each for part in parts for each in part.tests}
-    tests |= {each.nodeid: each for part in parts for each in part.tests if each.outcome.is_bad}
+    # Each keeps its own kind of GPU, since the history learns from it.
+    results = [
+        replace(each, part=at, arch=part.arch_of(each))
+        for at, part in enumerate(parts)
+        for each in part.tests
+    ]
+    tests = {each.nodeid: each for each in sorted(results, key=lambda each: each.outcome.is_bad)}
     refusal = Problem(
         ProblemKind.USAGE,
         f"The tasks' records cannot be merged.\n{error}\nIf the nodes differ, set `constraint` or "
@@ -147,4 +157,5 @@ def _side_by_side(parts: Sequence[Record], model: Record, error: UsageError) -> 
         exit_code=ExitCode.USAGE,
         problems=list(problems),
         tests=list(tests.values()),
+        parts=[merging.as_part(part, {}) for part in parts],
     )
