@@ -22,6 +22,7 @@ variables:
 .schedules: &schedules $CI_PIPELINE_SOURCE == "schedule"
 
 # Each branch has caches of its own, and starts from those of the default branch.
+# The history holds the open failures, so the runners of `compile` and `merge` must share a cache.
 .kernels: &kernels
   key: gputest-kernels-$GPU-$CI_COMMIT_REF_SLUG
   fallback_keys: [gputest-kernels-$GPU-$CI_DEFAULT_BRANCH]
@@ -34,16 +35,32 @@ variables:
   paths: [.gputest]
   when: always
 
-.records: &records
-  paths: [ci-out/records]
-  when: always
-  expire_in: 7 days
+# A record does not tell of all that can fail its job.
+.reports: &reports
+  after_script:
+    - |
+      if [ "$CI_JOB_STATUS" != success ]; then
+        mkdir -p ci-out/records
+        echo "$CI_JOB_NAME" >"ci-out/records/$CI_JOB_ID.failed"
+      fi
+  artifacts:
+    paths: [ci-out/records]
+    when: always
+    expire_in: 7 days
+
+.failed-jobs: &failed-jobs |
+  for job in ci-out/records/*.failed; do
+    if [ -f "$job" ]; then
+      echo "The job $(cat "$job") did not pass. See its log."
+      verdict=1
+    fi
+  done
 
 .page-and-history: &page-and-history |
   test -f ci-out/report/run.json || exit "$verdict"
-  gputest report ci-out/report/run.json --html ci-out/report/index.html >/dev/null
   cp ci-out/report/run.json .gputest/last-merged.json
   rm -rf .gputest/runs
+  gputest report ci-out/report/run.json --html ci-out/report/index.html >/dev/null
 
 compile:
   <<: *job
@@ -51,14 +68,13 @@ compile:
   rules:
     - if: *merge-requests
   interruptible: true
-  cache:
-    - *kernels
-    - <<: *history
-      policy: pull
+  resource_group: &one-writer gputest-history-$CI_COMMIT_REF_SLUG
+  cache: [*kernels, *history]
   script:
     - gputest compile --lane fast --arch "$GPU" --report-json ci-out/handover/durations.json
     - gputest cache export ci-out/handover/kernels.tgz
     # Caches can differ between runners, so the shards' one record is chosen here.
+    # Either one has the open failures. The merged one has better durations.
     - |
       if gputest report .gputest/last-merged.json >/dev/null 2>&1; then
         cp .gputest/last-merged.json ci-out/handover/durations.json
@@ -67,12 +83,12 @@ compile:
     paths: [ci-out/handover]
     expire_in: 7 days
 
+# Not interruptible: a pipeline that is cancelled has no merge, and would forget what failed in it.
 shard:
-  <<: *job
+  <<: [*job, *reports]
   stage: test
   rules:
     - if: *merge-requests
-  interruptible: true
   tags: [gpu-$GPU] # EDIT: your runners' tags.
   parallel: 3 # EDIT
   dependencies: [compile]
@@ -82,7 +98,6 @@ shard:
       gputest run --lane fast --require-gpu --arch "$GPU" --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" \
         --durations-from ci-out/handover/durations.json \
         --report-json "ci-out/records/shard-$CI_NODE_INDEX.json" --cov-report= --cov
-  artifacts: *records
 
 merge:
   <<: *job
@@ -90,17 +105,20 @@ merge:
   rules:
     - if: *merge-requests
       when: always
-  interruptible: true
+  resource_group: *one-writer
   variables:
     GIT_DEPTH: "0" # diff-cover needs the commit that the branch began from.
   dependencies: [shard]
   cache: [*history]
   script:
+    # A merge that is refused may still add open failures, which the last record lacks.
+    - if [ -d ci-out/records ]; then rm -f .gputest/last-merged.json; fi
     - |
       verdict=0
-      gputest merge ci-out/records/*.json --report-json ci-out/report/run.json \
-        --junitxml ci-out/report/junit.xml \
+      gputest merge ci-out/records/*.json --require-open-failures \
+        --report-json ci-out/report/run.json --junitxml ci-out/report/junit.xml \
         --cov-report term --cov-report xml:ci-out/report/coverage.xml || verdict=$?
+    - *failed-jobs
     - *page-and-history
     - |
       test -f ci-out/report/coverage.xml || exit "$verdict"
@@ -117,7 +135,7 @@ merge:
         path: ci-out/report/coverage.xml
 
 audit:
-  <<: *job
+  <<: [*job, *reports]
   stage: test
   rules:
     - if: *schedules
@@ -129,7 +147,6 @@ audit:
   cache: [*kernels]
   script:
     - gputest audit --no-sample --require-gpu --arch "$GPU" --report-json "ci-out/records/$GPU.json"
-  artifacts: *records
 
 merge-audits:
   <<: *job
@@ -144,6 +161,7 @@ merge-audits:
       verdict=0
       gputest merge ci-out/records/*.json --report-json ci-out/report/run.json \
         --junitxml ci-out/report/junit.xml || verdict=$?
+    - *failed-jobs
     - *page-and-history
     # One architecture's record is whole by itself, so the merge does not miss the other.
     - |

@@ -56,7 +56,7 @@ jobs:
           GPUTEST_GITHUB: "0" # The merge annotates each failure.
         run: |
           gputest audit --no-sample --require-gpu --arch "$GPU" \
-            --report-json "ci-out/records/$GPU.json"
+            --report-json "ci-out/attempts/$GITHUB_RUN_ATTEMPT/$GPU.json"
       - uses: actions/cache/save@v5
         if: ${{ !cancelled() }}
         with:
@@ -65,9 +65,9 @@ jobs:
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
-          name: record-${{ matrix.gpu }}
-          path: ci-out/records
-          overwrite: true
+          name: record-${{ matrix.gpu }}-${{ github.run_attempt }}
+          path: ci-out/attempts
+          if-no-files-found: error
           retention-days: 7
 
   merge:
@@ -88,7 +88,21 @@ jobs:
         with:
           pattern: record-*
           merge-multiple: true
-          path: ci-out/records
+          path: ci-out/attempts
+      # An audit that failed may have left no record, and an earlier one must not stand for it.
+      - name: Choose each audit's record
+        env:
+          AUDITS: ${{ needs.audit.result }}
+        run: |
+          shopt -s nullglob
+          mkdir -p ci-out/records
+          first=$GITHUB_RUN_ATTEMPT
+          [[ $AUDITS != success ]] || first=1
+          for ((attempt = first; attempt <= GITHUB_RUN_ATTEMPT; attempt++)); do
+            for record in "ci-out/attempts/$attempt"/*.json; do
+              cp "$record" ci-out/records
+            done
+          done
       - name: Merge, with coverage debt
         run: |
           gputest merge ci-out/records/*.json --report-json ci-out/report/run.json \

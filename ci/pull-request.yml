@@ -26,6 +26,8 @@ jobs:
   compile:
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    outputs:
+      attempt: ${{ github.run_attempt }}
     steps:
       - &checkout
         uses: actions/checkout@v6
@@ -47,20 +49,45 @@ jobs:
           path: .gputest-kernels
           key: &kernels gputest-kernels-${{ env.GPU }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: gputest-kernels-${{ env.GPU }}-
+      # The pull request's own newest, or else the night's.
       - &restore-history
         uses: actions/cache/restore@v5
         with:
           path: .gputest
-          key: &history gputest-history-${{ github.run_id }}-${{ github.run_attempt }}
+          key: &history gputest-history-${{ github.run_id }}-${{ github.run_attempt }}-${{ github.job }}
           restore-keys: gputest-history-
+      # GitHub drops a cache after a week without use, and a merge job may die before it saves one.
+      # Only a run of every case can then find what had failed.
+      - name: Sample only if the pull request's open failures are known
+        env:
+          ACTION: ${{ github.event.action }}
+        run: |
+          mkdir -p .gputest ci-out/handover
+          rm -f .gputest/awaits-merge
+          if [[ -e .gputest/knows-its-failures || $ACTION/$GITHUB_RUN_ATTEMPT == opened/1 ]]; then
+            rm -f .gputest/knows-its-failures
+            touch .gputest/awaits-merge ci-out/handover/options
+          else
+            echo --no-sample | tee ci-out/handover/options
+          fi
       - name: Compile
-        run: gputest compile --lane fast --arch "$GPU" --report-json ci-out/handover/durations.json
+        run: |
+          mapfile -t options <ci-out/handover/options
+          exec gputest compile --lane fast --arch "$GPU" "${options[@]}" \
+            --report-json ci-out/handover/durations.json
+      - &save-history
+        uses: actions/cache/save@v5
+        if: ${{ always() && hashFiles('.gputest/history.json') != '' }}
+        with:
+          path: .gputest
+          key: *history
       - uses: actions/cache/save@v5
         if: ${{ !cancelled() }}
         with:
           path: .gputest-kernels
           key: *kernels
       # Caches can change while a run goes on, so the shards' one record is chosen here.
+      # Either one has the open failures. The merged one has better durations.
       - name: Hand over the kernels, and the last merged record if there is one
         run: |
           gputest cache export ci-out/handover/kernels.tgz
@@ -69,9 +96,8 @@ jobs:
           fi
       - uses: actions/upload-artifact@v6
         with:
-          name: handover
+          name: handover-${{ github.run_attempt }}
           path: ci-out/handover
-          overwrite: true
           retention-days: 7
 
   shard:
@@ -89,24 +115,30 @@ jobs:
       - *install
       - uses: actions/download-artifact@v7
         with:
-          name: handover
+          name: handover-${{ needs.compile.outputs.attempt }}
           path: ci-out/handover
       - name: Run
         env:
           SHARD: ${{ matrix.shard }}
           SHARDS: ${{ strategy.job-total }}
           GPUTEST_GITHUB: "0" # The merge annotates each failure.
+        # With exec, gputest gets the signal of a cancellation, and finishes its record.
         run: |
           gputest cache import ci-out/handover/kernels.tgz
-          gputest run --lane fast --require-gpu --arch "$GPU" --shard "$SHARD/$SHARDS" \
-            --durations-from ci-out/handover/durations.json \
-            --report-json "ci-out/records/shard-$SHARD.json" --cov-report= --cov
+          mapfile -t options <ci-out/handover/options
+          exec gputest run --lane fast --require-gpu --arch "$GPU" --shard "$SHARD/$SHARDS" \
+            "${options[@]}" --durations-from ci-out/handover/durations.json \
+            --report-json "ci-out/attempts/$GITHUB_RUN_ATTEMPT/shard-$SHARD.json" --cov-report= --cov
+      - name: Mark the record as that of a job that passed
+        env:
+          SHARD: ${{ matrix.shard }}
+        run: touch "ci-out/attempts/$GITHUB_RUN_ATTEMPT/shard-$SHARD.passed"
       - uses: actions/upload-artifact@v6
-        if: ${{ !cancelled() }}
+        if: ${{ always() }} # What failed before a cancellation stays open.
         with:
-          name: record-${{ matrix.shard }}
-          path: ci-out/records
-          overwrite: true
+          name: record-${{ matrix.shard }}-${{ github.run_attempt }}
+          path: ci-out/attempts
+          if-no-files-found: error
           retention-days: 7
 
   merge:
@@ -123,29 +155,58 @@ jobs:
         with:
           pattern: record-*
           merge-multiple: true
-          path: ci-out/records
+          path: ci-out/attempts
+      # An earlier attempt's record stands only for a shard that passed, and was not run again.
+      - name: Choose each shard's record
+        env:
+          COMPILED_IN: ${{ needs.compile.outputs.attempt }}
+          SHARDS: ${{ needs.shard.result }}
+        run: |
+          shopt -s nullglob
+          mkdir -p ci-out/records
+          now=$GITHUB_RUN_ATTEMPT first=${COMPILED_IN:-$GITHUB_RUN_ATTEMPT}
+          # If one failed and none has reported, there is no telling which was run again.
+          [[ $SHARDS == success || -d ci-out/attempts/$now ]] || first=$now
+          for ((attempt = first; attempt <= now; attempt++)); do
+            for record in "ci-out/attempts/$attempt"/*.json; do
+              rm -f "ci-out/records/${record##*/}"
+              if [[ $attempt == "$now" || -e ${record%.json}.passed ]]; then
+                cp "$record" ci-out/records
+              fi
+            done
+          done
       - name: Merge
         run: |
-          gputest merge ci-out/records/*.json --report-json ci-out/report/run.json \
-            --junitxml ci-out/report/junit.xml \
-            --cov-report term --cov-report xml:ci-out/report/coverage.xml
-      - name: Make the page, and keep the record for the next run
-        if: &merged ${{ !cancelled() && hashFiles('ci-out/report/run.json') != '' }}
+          # A merge that is refused may still add open failures, which the last record lacks.
+          if compgen -G 'ci-out/records/*.json' >/dev/null; then
+            rm -f .gputest/last-merged.json
+          fi
+          verdict=0
+          gputest merge ci-out/records/*.json --require-open-failures \
+            --report-json ci-out/report/run.json --junitxml ci-out/report/junit.xml \
+            --cov-report term --cov-report xml:ci-out/report/coverage.xml || verdict=$?
+          if [[ $verdict == 0 || -e .gputest/awaits-merge ]]; then
+            touch .gputest/knows-its-failures
+          fi
+          exit "$verdict"
+      - name: Check that every job ended well
+        if: ${{ always() && needs.shard.result != 'success' }}
         run: |
-          gputest report ci-out/report/run.json --html ci-out/report/index.html >/dev/null
+          echo "The compile job or a shard did not pass. See its log."
+          exit 1
+      - name: Keep the record for the next run, and make the page
+        if: &merged ${{ always() && hashFiles('ci-out/report/run.json') != '' }}
+        run: |
           cp ci-out/report/run.json .gputest/last-merged.json
           rm -rf .gputest/runs
+          gputest report ci-out/report/run.json --html ci-out/report/index.html >/dev/null
+      - *save-history
       - name: Coverage of changed lines
         if: ${{ !cancelled() && hashFiles('ci-out/report/coverage.xml') != '' }}
         run: |
           diff-cover ci-out/report/coverage.xml --compare-branch HEAD^1 \
             --format html:ci-out/report/changed-lines.html |
             sed 's/^/    /' | tee --append "$GITHUB_STEP_SUMMARY"
-      - uses: actions/cache/save@v5
-        if: *merged
-        with:
-          path: .gputest
-          key: *history
       - uses: actions/upload-artifact@v6
         if: *merged
         with:

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from .services import CI, GitHub, GitLab, git
+from .services import CI, DIES, FAILS_LATE, GitHub, GitLab, git
 
 WORKFLOWS = [CI / "pull-request.yml", CI / "nightly.yml"]
 
@@ -144,10 +144,9 @@ def test_the_night_first_and_later(service):
     owed = {each["arch"] for each in record["debt"]["archs"]}
     assert sorted(owed) == ["sm_100", "sm_90"] and "Coverage debt" in jobs[merge][0].log
 
-    lose_a_record(service)
-    jobs["audit"][1].passed = False
-    expect(service.run(merge), [False])
-    assert "failed to report" in jobs[merge][0].log
+    lost = service.again("audit", [1], {("audit", 1): DIES})
+    assert not lost.passed and "failed to report" in lost.log
+    assert not (lost.project.path / "ci-out/records/blackwell.json").exists()
 
     commit(service.origin, "n // 2 + __import__('os').environ['FAKE_GPUS'].startswith('100')")
     jobs = service.start("night")
@@ -157,6 +156,99 @@ def test_the_night_first_and_later(service):
     report = published(service)
     assert failures_in(report) == ["test_half"] and "index.html" in report
     assert len(annotations(jobs)) == isinstance(service, GitHub)
+
+
+#: One of eight cases runs. The first push's seed is 1, and no case is drawn twice by 1 to 7.
+ROTATING = """
+@pytest.mark.sample(n=1)
+@pytest.mark.parametrize("n", range(8))
+def test_case(n):
+    where = "gpu" if "FAKE_GPUS" in os.environ else "cpu"
+    assert f"{where} test_case[{n}]" != open("broken").read()
+
+def test_other(): pass
+"""
+
+
+@pytest.fixture
+def small(service, monkeypatch):
+    """With two shards and no kernel, since each job costs seconds."""
+    load = yaml.safe_load
+
+    def with_two_shards(text):
+        return load(text.replace("[1, 2, 3]", "[1, 2]").replace("parallel: 3", "parallel: 2"))
+
+    monkeypatch.setattr(yaml, "safe_load", with_two_shards)
+    service.origin.tests(ROTATING).write(".coveragerc", "[run]\ninclude = test_k.py")
+    return service
+
+
+def breaking(service, where, seed):
+    """Commits a fault in the case that this seed draws, and returns its name."""
+    case = service.origin.listed(f"--sample-seed={seed}")[0]
+    push(service, f"{where} {case}")
+    return case
+
+
+def push(service, broken):
+    service.origin.write("broken", broken)
+    git(service.origin.path, "add", "broken")
+    git(service.origin.path, "commit", "-am", "Push")
+
+
+def ran_in(service):
+    return [test["nodeid"] for test in json.loads(published(service)["run.json"])["tests"]]
+
+
+def test_a_pull_request_stays_red_until_it_is_fixed_whatever_befalls_its_runs(small):
+    case = breaking(small, "gpu", seed=1)
+    jobs = small.start("change", {("shard", 1): DIES})
+    assert case in jobs["shard"][0].log and "is missing" in jobs["merge"][0].log
+
+    expect(small.start("change", {("compile", 0): DIES})["merge"], [False])
+    expect(small.start("change")["merge"], [False])
+    assert failures_in(published(small)) == [case]
+
+    push(small, "nothing")
+    expect(small.start("change")["merge"], [True])
+    assert f"test_k.py::{case}" in ran_in(small) and len(ran_in(small)) == 3
+    assert json.loads(published(small)["run.json"])["open_failures"] == {}
+
+
+def test_what_failed_in_the_compile_job_is_compiled_again(small):
+    case = breaking(small, "cpu", seed=1)
+    for _ in range(2):
+        jobs = small.start("change")
+        expect([*jobs["compile"], *jobs["merge"]], [False, False])
+        assert f"FAILED test_k.py::{case}" in jobs["compile"][0].log
+
+
+def test_a_job_that_is_run_again_is_never_stood_in_for_by_its_earlier_record(small):
+    push(small, "nothing")
+    jobs = small.start("change", {("shard", 1): FAILS_LATE})
+    expect(jobs["merge"], [False])
+    assert "2 passed" in jobs["merge"][0].log and "did not pass" in jobs["merge"][0].log
+
+    merge = small.again("shard", [1], {("shard", 1): DIES})
+    assert not merge.passed and not (merge.project.path / "ci-out/records/shard-2.json").exists()
+
+    merge = small.again("shard", [1])
+    expect([merge], [True])
+    latest = [job.project.latest_record()["id"] for job in jobs["shard"]]
+    assert [part["id"] for part in json.loads(published(small)["run.json"])["parts"]] == latest
+
+
+@pytest.mark.parametrize("service", [GitHub], indirect=True)
+def test_a_pull_request_whose_failures_were_lost_runs_every_case(small):
+    case = breaking(small, "gpu", seed=1)
+    small.start("change", {("merge", 0): DIES})
+    expect(small.start("change")["merge"], [False])
+    assert failures_in(published(small)) == [case] and len(ran_in(small)) == 9
+
+    merge = small.again("shard", [0, 1], {("shard", 0): DIES, ("shard", 1): FAILS_LATE})
+    failed_before = [each.name for each in merge.project.path.glob("ci-out/attempts/1/*")]
+    assert "shard-1.json" in failed_before and "shard-1.passed" not in failed_before
+    assert os.listdir(merge.project.path / "ci-out/records") == ["shard-2.json"]
 
 
 @pytest.mark.parametrize("file", WORKFLOWS, ids=lambda file: file.name)
@@ -182,6 +274,8 @@ def test_the_workflows_pass_actionlint(linters):
 def test_gitlabs_scripts_pass_shellcheck(linters):
     for name, job in yaml.safe_load((CI / "gitlab.yml").read_text()).items():
         if not name.startswith(".") and "script" in job:
-            script = "\n".join([*job["before_script"], *job["script"]])
+            script = "\n".join(
+                [*job["before_script"], *job["script"], *job.get("after_script", [])]
+            )
             command = ["shellcheck", "--shell=sh", "--exclude=SC1091", "-"]
             subprocess.run(command, input=script, text=True, check=True)
