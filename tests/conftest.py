@@ -1,5 +1,8 @@
+import os
 import signal
 import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -38,6 +41,15 @@ def launch(kind=SOUND):
 def synchronize():
     check(driver.cuCtxSynchronize())
 """
+
+
+def pytest_configure(config):
+    """Hundreds of commands would each compile gputest anew. They and xdist's workers share this."""
+    if sys.dont_write_bytecode and not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="gputest-bytecode-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["PYTHONPYCACHEPREFIX"] = folder.name
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture

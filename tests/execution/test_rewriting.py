@@ -10,8 +10,10 @@ from _pytest.assertion import rewrite
 usual, worker = rewrite.rewrite_asserts, os.environ.get("PYTEST_XDIST_WORKER")
 
 def noting(tree, source, path, config):
-    with open("rewritten", "a") as file:
-        print(os.path.basename(path), file=file)
+    # pytest rewrites plugins too, unless an earlier run has left their bytecode.
+    if os.path.dirname(path) == os.path.dirname(__file__):
+        with open("rewritten", "a") as file:
+            print(os.path.basename(path), file=file)
     return usual(tree, source, path, config)
 
 rewrite.rewrite_asserts = noting
