@@ -47,8 +47,8 @@ class Timeouts:
     @classmethod
     def choose(cls, test: float | None, config: Config) -> "Timeouts":
         limit = DEFAULT_TIMEOUT if test is None else test
-        # A tight limit for tests must still leave time to import torch, and to exit.
-        collect = limit and max(limit, 30.0)
+        # A tight limit for tests must still leave time to collect, and to exit.
+        collect = limit and max(limit, DEFAULT_TIMEOUT)
         shutdown = limit and min(max(limit, 10.0), 60.0)
         return cls(
             test=test,
@@ -111,6 +111,8 @@ class Plan:
     bench: bool = False
     #: False for the later passes of `--compile-only`, which add to the first one's reports.
     first_pass: bool = True
+    #: That of the first worker. The others count on from it.
+    fixture_seed: int = 0
 
     @property
     def workload_before(self) -> Workload | None:

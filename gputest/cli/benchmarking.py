@@ -1,6 +1,5 @@
 """Carries `gputest bench` out: picks one GPU, runs on it, and shows the figures."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +10,9 @@ from gputest.cli.running import run_tests
 from gputest.cli.targets import config_for, find_targets, paths_in
 from gputest.cli.warnings import warn
 from gputest.config import Config
-from gputest.devices import Gpu, processes_on
+from gputest.devices import Gpu
 from gputest.errors import UsageError
+from gputest.gpu_state import processes_on
 from gputest.records.model import Record
 from gputest.reports.benchmarks import show_benchmarks
 from gputest.reports.screen import Screen
@@ -48,11 +48,11 @@ def run_benchmarks(request: Request, compare: Path | None, threshold: float | No
         show_benchmarks(screen, record)
 
     notes = [] if request.workers in (None, "1") else ["-n is ignored: benchmarks run alone."]
-    return run_tests("bench", replace(request, workers="1"), notes, conclude)
+    return run_tests("bench", replace(request, workers="1", only_gpu=gpu.uuid), notes, conclude)
 
 
 def _take_a_gpu(request: Request, config: Config, baseline: Baseline | None) -> Gpu:
-    """The least busy one, which becomes the only one that the run sees."""
+    """The least busy one."""
     devices = find_machine(request.arch, False, replace(config, require_gpu=False)).devices
     if not devices.gpus:
         raise UsageError(
@@ -60,10 +60,7 @@ def _take_a_gpu(request: Request, config: Config, baseline: Baseline | None) -> 
             "that has one, or add --compile-only to build their kernels."
         )
     gpus = baseline.comparable(devices.gpus) if baseline else devices.gpus
-    gpu = min(gpus, key=lambda each: len(processes_on(each.uuid)))
-    if devices.need_pinning:
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu.uuid
-    return gpu
+    return min(gpus, key=lambda each: len(processes_on(each.uuid)))
 
 
 def _with_loose_files(request: Request, config: Config) -> Request:

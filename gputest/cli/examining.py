@@ -85,11 +85,15 @@ def _gpu_checks(devices: Devices, can_compile: bool) -> Iterator[Check]:
     for gpu in devices.gpus:
         memory = f"{format_size(gpu.free_memory)} free of {format_size(gpu.total_memory)}"
         found = f"{gpu.name}, {gpu.arch.label}, {memory}"
-        if why := why_gpu_is_unusable(gpu.uuid if devices.need_pinning else None):
+        if why := why_gpu_is_unusable(gpu.selector if devices.need_pinning else None):
             yield Check("GPU", f"{found}; no CUDA context: {why}", "broken", UNUSABLE_ADVICE)
         else:
             yield Check("GPU", found)
-    yield Check("Driver", f"{devices.driver}, CUDA {devices.cuda}")
+    if devices.driver:
+        yield Check("Driver", f"{devices.driver}, CUDA {devices.cuda}")
+    else:
+        advice = "Workers are fitted to each GPU's whole memory, not to what is free."
+        yield Check("Driver", "it works, but NVML was not found", "missing", advice)
 
 
 def _compiler_checks(machine: Machine) -> Iterator[Check]:

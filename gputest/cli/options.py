@@ -49,6 +49,8 @@ class Request:
     max_age: float | None = None
     #: Exactly these tests, in this order, as a record has them.
     only: tuple[str, ...] | None = None
+    #: The UUID of the one GPU that gets workers.
+    only_gpu: str | None = None
 
     def check_sampling(self) -> None:
         if self.no_sample and self.sample:

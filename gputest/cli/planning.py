@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from gputest.architectures import archs_meant_by
 from gputest.cli import sharding
 from gputest.cli.learning import past_on
 from gputest.cli.machine import machine_for
@@ -174,7 +175,7 @@ def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float
             no_sample=request.no_sample,
             sample=plan.sample,
             timeout=timeout,
-            arch=list(map(str, request.arch)),
+            arch=list(map(str, archs_meant_by(request.arch, machine.archs))),
             error_on_import_skip=request.error_on_import_skip,
             bundled=targets.bundled,
             compile_only=request.compile_only,

@@ -2,7 +2,7 @@
 
 import os
 
-from gputest.execution.sizing import available_cores
+from gputest.hardware.host import available_cores
 from gputest.selection.seeds import stable_hash
 
 

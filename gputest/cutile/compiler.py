@@ -14,8 +14,8 @@ from gputest.architectures import Arch
 from gputest.errors import UsageError
 
 INSTALL_HINT = (
-    "Install gputest with its `cutile` extra, or put the tileiras of CUDA 13.1 or newer on PATH; "
-    "then check it with `gputest doctor`."
+    "Install gputest with its `cutile` extra, or put the tileiras of CUDA 13.3 or newer on PATH "
+    "(older ones cannot build for Hopper); then check it with `gputest doctor`."
 )
 NO_COMPILER = f"The cuTile compiler, tileiras, was not found. {INSTALL_HINT}"
 

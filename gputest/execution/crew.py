@@ -49,6 +49,8 @@ class RunningTest:
     rest_of_unit: int = 0
     #: A wider fixture that it does not use, and that is torn down with it.
     others_fixture: str | None = None
+    #: What it reported after its time was up.
+    unwound: list[messages.PhaseEnded] = field(default_factory=list)
     #: By the real clock, for the record.
     began_at: float = field(default_factory=time.monotonic)
 
@@ -71,16 +73,27 @@ class Worker:
     #: What is wrong with it has been reported, so a bad exit says nothing new.
     excused: bool = False
     said_goodbye: bool = False
+    #: Its work goes to a cold worker, so nothing that it says counts.
+    dismissed: bool = False
+    #: A test has broken it, so an error as it leaves says nothing new.
+    broken: bool = False
+    fixture_seed: int = 0
+    used_fixture_seed: bool = False
 
     @property
     def occupant(self) -> Occupant:
         held = [self.demand, self.running.demand] if self.running else [self.demand]
         memory = max(demand.memory for demand in held)
-        return Occupant(self.gpus, memory, any(demand.exclusive for demand in held))
+        return Occupant(
+            self.gpus, memory, any(demand.exclusive for demand in held), self.fixture_seed
+        )
 
 
 class Crew:
-    def __init__(self, placement: Placement, workers: Workers, size: int) -> None:
+    def __init__(
+        self, placement: Placement, workers: Workers, size: int, first_fixture_seed: int = 0
+    ) -> None:
+        self._first_fixture_seed = first_fixture_seed
         self._placement = placement
         #: How many workers there should be, up to the placement's limit.
         self.size = size
@@ -101,8 +114,16 @@ class Crew:
                 return
             name, self._next_name = self._next_name, next(self._names)
             watchdog = Watchdog(functools.partial(self._workers.signal, name))
-            self.live[name] = Worker(name, gpus, watchdog, unit.demand, deque(unit.tests))
-            yield self.live[name]
+            worker = Worker(name, gpus, watchdog, unit.demand, deque(unit.tests))
+            worker.fixture_seed = self._fixture_seed_for(unit.demand)
+            self.live[name] = worker
+            yield worker
+
+    def _fixture_seed_for(self, demand: Demand) -> int:
+        if demand.fixture_seed is not None:
+            return demand.fixture_seed
+        taken = {worker.fixture_seed for worker in self.live.values()}
+        return next(seed for seed in itertools.count(self._first_fixture_seed) if seed not in taken)
 
     def _first_unit(self, seat_for: Callable[[Demand], object]) -> Unit | None:
         if self.scheduler is None:
@@ -125,16 +146,25 @@ class Crew:
         """In a new worker, which also takes over the rest of the test's group."""
         rest = [worker.waiting.popleft() for _ in range(test.rest_of_unit)]
         demand = replace(test.demand, exclusive=True) if alone else test.demand
+        if worker.used_fixture_seed:  # With other inputs, a certain failure could pass as flaky.
+            demand = replace(demand, fixture_seed=worker.fixture_seed)
         if self.scheduler is not None:
             self.scheduler.add_for_new_worker(Unit((test.began.nodeid, *rest), demand))
         worker.retiring = True
+
+    def take_back(self, worker: Worker) -> None:
+        """Its test under way is to run on another, as though it had never begun."""
+        if worker.running is not None:
+            worker.waiting.appendleft(worker.running.began.nodeid)
+            worker.running = None
 
     def release_work(self, worker: Worker) -> None:
         if self.scheduler is None:
             return
         if worker.waiting:
             unit = Unit(tuple(worker.waiting), worker.demand)
-            if worker.stage is Stage.STARTING:  # It may be a retry, which needs a new process.
+            # It may be a retry, which needs a new process.
+            if worker.stage is Stage.STARTING or worker.demand.fixture_seed is not None:
                 self.scheduler.add_for_new_worker(unit)
             else:
                 self.scheduler.give_back(worker.name, unit)

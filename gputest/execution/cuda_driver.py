@@ -119,12 +119,12 @@ def make_a_context(try_it: bool = True) -> str | None:
     return _error_text(driver, status) if status not in (0, _OUT_OF_MEMORY) else None
 
 
-def why_gpu_is_unusable(uuid: str | None = None, limit: float = 60.0) -> str | None:
+def why_gpu_is_unusable(selector: str | None = None, limit: float = 60.0) -> str | None:
     """Makes a context in a throwaway process, and returns the error if that fails."""
     import subprocess
 
     command = [sys.executable, "-I", "-S", __file__]
-    environment = os.environ | ({"CUDA_VISIBLE_DEVICES": uuid} if uuid else {})
+    environment = os.environ | ({"CUDA_VISIBLE_DEVICES": selector} if selector else {})
     try:
         answer = subprocess.run(
             command, env=environment, capture_output=True, text=True, timeout=limit

@@ -11,21 +11,18 @@ from gputest.execution.cuda_driver import UNUSABLE_ADVICE
 from gputest.execution.narrowing import narrowed
 from gputest.execution.output import MAX_OUTPUT
 from gputest.execution.placement import Placement
-from gputest.execution.scheduling.pacing import PacedScheduler, Pacer
-from gputest.execution.scheduling.scheduler import Scheduler
-from gputest.execution.scheduling.units import units_of
-from gputest.execution.sizing import Growth
+from gputest.execution.schedule import Schedule
 from gputest.plan import Plan, Timeouts
 from gputest.quantities import format_size
 from gputest.records import events
 from gputest.records.model import Cause, Problem, ProblemKind, Result
-from gputest.records.timings import Timings
 
 #: How long tests that are under way may go on after the run is stopped.
 _FINISH_GRACE = 1.0
 _SIGNAL_GRACE = 2.2
 _LONG_RUNNING = 60.0
 _EXCUSED_SHUTDOWN = 10.0
+_UNWINDING = 60.0
 
 
 class Audience(Protocol):
@@ -56,9 +53,8 @@ class Dispatcher:
         self._emit = audience.emit
         self._clock = clock
         self._cold = plan.start_method == "spawn"
-        self._crew = Crew(placement, workers, first_workers)
-        self._growth: Growth | None = None
-        self._pacer: Pacer | None = None
+        self._crew = Crew(placement, workers, first_workers, plan.fixture_seed)
+        self._schedule: Schedule | None = None
         self._collection = Collection(self._emit, self.stop, keep_going)
         self._retries = verdicts.Retries(plan.retries)
         self._gpu_suspect = False
@@ -81,7 +77,13 @@ class Dispatcher:
             skip = frozenset(self._collection.skip_files)
             self._workers.start(
                 messages.Order(
-                    worker.name, tuple(gpus), allowance, skip, self._gpu_suspect, self._cold
+                    worker.name,
+                    tuple(gpus),
+                    allowance,
+                    skip,
+                    self._gpu_suspect,
+                    self._cold,
+                    worker.fixture_seed,
                 )
             )
 
@@ -103,34 +105,24 @@ class Dispatcher:
         for result, phases in self._retries.abandon():
             self._publish(result, phases, events.Cost())
         self._collection.report_failed_starts()
-        for event in self._pacer.closing_events() if self._pacer else ():
+        for event in self._schedule.closing_events() if self._schedule else ():
             self._emit(event)
         if self._crew.scheduler is None or self._crew.scheduler.has_work:
             self.stop("Stopped because no worker can be started.", None)
 
     def tick(self) -> None:
         now = self._clock()
-        if self._growth is not None:
-            self._grow(self._growth, now)
+        if self._schedule is not None and self._schedule.grow(now):
+            self.start_workers()
         for worker in list(self._crew.live.values()):
             if test := worker.running:
                 self._watch_test(worker, test, now)
-            worker.watchdog.tick(now)
+            worker.watchdog.tick(now, in_a_test=worker.running is not None)
             if worker.watchdog.is_unkillable(now):
                 self._report(
                     ProblemKind.GPU, f"Worker {worker.name} is stuck, and outlives SIGKILL."
                 )
                 self.exited(worker.name, -9)
-
-    def _grow(self, growth: Growth, now: float) -> None:
-        crew = self._crew
-        under_way = {
-            name: now - each.running.since for name, each in crew.live.items() if each.running
-        }
-        wanted = min(growth.wanted(crew.size, under_way), self._placement.workers)
-        if wanted > crew.size:
-            crew.size = wanted
-            self.start_workers()
 
     def _watch_test(self, worker: Worker, test: RunningTest, now: float) -> None:
         seconds = now - test.since
@@ -144,8 +136,10 @@ class Dispatcher:
 
     def hear(self, name: str, message: messages.FromWorker) -> None:
         worker = self._crew.live.get(name)
-        # What a condemned worker still manages to say changes nothing.
-        if worker is None or worker.watchdog.sentence is not None:
+        if worker is None:
+            return
+        if worker.watchdog.sentence is not None or worker.dismissed:
+            self._see_out(worker, message)
             return
         match message:
             case messages.PhaseEnded() if worker.running:
@@ -175,6 +169,8 @@ class Dispatcher:
                 self._emit(message)
             case messages.TearsDownOthers(fixture) if worker.running:
                 worker.running.others_fixture = fixture
+            case messages.UsedFixtureSeed():
+                worker.used_fixture_seed = True
             case messages.Debugging():
                 worker.watchdog.allow(0, self._clock())
             case messages.Finished():
@@ -182,10 +178,28 @@ class Dispatcher:
             case _:
                 self._hear_trouble(worker, message)
 
+    def _see_out(self, worker: Worker, message: messages.FromWorker) -> None:
+        """What becomes of its test is settled. It is only helped to tear its fixtures down."""
+        match message:
+            case messages.WantsNext() | messages.TestEnded(waits=True) | messages.Collected():
+                self._workers.send(worker.name, messages.Next(None))
+            case messages.PhaseEnded() if worker.running:
+                worker.running.unwound.append(message)
+            case messages.Unwinding() if not self._in_a_hurry:
+                worker.watchdog.kill_by(self._clock() + (self._timeouts.shutdown or _UNWINDING))
+            case messages.Finished() if not worker.dismissed:
+                worker.watchdog.kill(self._clock() + _FINISH_GRACE)
+
     def _hear_trouble(self, worker: Worker, message: messages.FromWorker) -> None:
         match message:
-            case messages.NeedsColdStart(variables):
-                self.start_cold(variables)
+            case messages.NeedsColdStart(reason):
+                self.start_cold(reason)
+                worker.dismissed = True
+                if worker.running:  # It holds the test until it has ended, so that none runs twice.
+                    self._crew.take_back(worker)
+                    worker.excused = True
+                    worker.watchdog.end_test(Cause.CRASH, "was dismissed", self._clock())
+                    return
             case messages.Refused(text):
                 self._report(ProblemKind.USAGE, text)
                 self.stop("Stopped by an error in the usage or the environment.", ExitCode.USAGE)
@@ -198,6 +212,8 @@ class Dispatcher:
             case messages.BrokeDown(text, fatal=False):
                 self._report(ProblemKind.WORKER, text)
                 return
+            case messages.BrokeDown() if worker.broken:
+                pass
             case messages.BrokeDown(text, in_gputest=True):
                 self._report(ProblemKind.BUG, text)
                 self.stop("Stopped by a bug in gputest.", ExitCode.BUG)
@@ -221,12 +237,10 @@ class Dispatcher:
         if test and result and result.outcome.is_bad:
             self._conclude(worker, test, result, events.Cost())
 
-    def start_cold(self, variables: Sequence[str]) -> None:
+    def start_cold(self, reason: str) -> None:
         if not self._cold:
             self._cold = True
-            advice = "Set that before gputest starts, to keep them warm"
-            why = f"sets {', '.join(variables)}. {advice}" if variables else "has begun to fork"
-            self._emit(events.Noted(f"Workers started cold, because the suite {why}."))
+            self._emit(events.Noted(f"Workers started cold, because {reason}."))
 
     def _gpu_lost(self, text: str) -> None:
         if not self._stopped:
@@ -239,25 +253,12 @@ class Dispatcher:
         if self._collection.selection is None:
             description = narrowed(description, self._plan)
         if not self._stopped and self._collection.described(worker.name, description):
-            self._schedule(description.selection)
+            self._schedule = Schedule(
+                self._plan, self._placement, self._crew, description.selection, self._clock()
+            )
             self._audience.collected(worker.name, description)
         self._put_to_work(worker)
         self.start_workers()
-
-    def _schedule(self, selection: events.TestsSelected) -> None:
-        plan, crew = self._plan, self._crew
-        tests = [] if plan.list_only else selection.tests
-        if plan.budget is not None:
-            crew.size = self._placement.workers
-        # One worker keeps the order of collection.
-        timings = plan.timings if crew.size > 1 else Timings()
-        if plan.budget is not None and tests:
-            self._pacer = Pacer(plan, plan.budget, selection, self._placement)
-            crew.scheduler = PacedScheduler(self._pacer, timings, crew.size)
-        else:
-            units = units_of(tests, self._placement.demand_of)
-            crew.scheduler = Scheduler(units, timings, crew.size)
-        self._growth = Growth(len(tests), start_up=self._clock())
 
     def _put_to_work(self, worker: Worker) -> None:
         worker.stage = Stage.WORKING
@@ -305,6 +306,8 @@ class Dispatcher:
         if worker.watchdog.interrupted:
             self._cut_short(worker)
         test, worker.running = worker.running, None
+        if ended.broke_the_worker:
+            worker.retiring = worker.excused = worker.broken = True
         if ended.compiles is not None:
             self._emit(events.KernelsCompiled(ended.compiles))
         if test is not None:
@@ -325,6 +328,8 @@ class Dispatcher:
     def _conclude(
         self, worker: Worker, test: RunningTest, result: Result, cost: events.Cost
     ) -> None:
+        if worker.used_fixture_seed:
+            result.fixture_seed = worker.fixture_seed
         result.started = round(test.began_at - self._plan.began, 3)
         # A test's threads or processes may have compiled side by side.
         result.compiling = round(min(cost.compiling, result.duration), 3)
@@ -347,11 +352,8 @@ class Dispatcher:
     def _publish(
         self, result: Result, phases: Sequence[messages.PhaseEnded], cost: events.Cost
     ) -> None:
-        if self._growth is not None and self._crew.scheduler is not None:
-            self._growth.note(result.worker, result.duration)
-            self._crew.scheduler.note(result)
-        if self._pacer is not None:
-            self._pacer.note(result)
+        if self._schedule is not None:
+            self._schedule.note(result)
         self._emit(events.TestFinished(result, cost))
         self._audience.concluded(result, phases)
 
@@ -376,7 +378,7 @@ class Dispatcher:
         if test := worker.running:
             worker.running, seconds = None, self._clock() - test.since
             result = verdicts.result_of_death(
-                test.began.nodeid, worker.name, test.phases, seconds, death
+                test.began.nodeid, worker.name, test.phases, seconds, death, test.unwound
             )
             self._conclude(worker, test, result, events.Cost())
         elif worker.stage is Stage.STARTING or (worker.waiting and not worker.tests_run):

@@ -57,6 +57,8 @@ class Serving:
 
 @dataclass(frozen=True)
 class CannotFork:
+    """From the server, or from the controller before its session has started."""
+
     reason: str
 
 
@@ -118,6 +120,7 @@ class ForkServer:
         self._requests, self._controller_end = Pipe()
         self._woken, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._names: dict[int, str] = {}
+        self._groups: dict[int, int] = {}
 
     def fork_controller(self) -> BeController | None:
         """Returns a role in the child only."""
@@ -126,7 +129,7 @@ class ForkServer:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._shut_down())
-        processes.die_with_parent(False)
+        processes.die_with_parent(0)
         self._lifeline.send(Serving())
         if self._fork(CONTROLLER):
             return BeController(ServerClient(self._controller_end))
@@ -174,14 +177,18 @@ class ForkServer:
         sys.stdout.flush()
         sys.stderr.flush()
         stopping = {signal.SIGINT, signal.SIGTERM}
+        group = processes.new_group()
         signal.pthread_sigmask(signal.SIG_BLOCK, stopping)  # Until the child has its own handlers.
         try:
             with warnings.catch_warnings():
                 # NumPy's BLAS has threads, and sees to them at a fork.
                 warnings.simplefilter("ignore", DeprecationWarning)
                 pid = os.fork()
+            # Both do it, so that it is done before either goes on.
+            with contextlib.suppress(OSError):
+                os.setpgid(pid, group)
             if pid:
-                self._names[pid] = name
+                self._names[pid], self._groups[pid] = name, group
             else:
                 self._leave_the_server()
         finally:
@@ -189,7 +196,6 @@ class ForkServer:
         return not pid
 
     def _leave_the_server(self) -> None:
-        os.setsid()
         processes.die_with_parent()
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -203,17 +209,17 @@ class ForkServer:
     def _signal(self, request: Signal) -> None:
         for pid, name in self._names.items():
             if name == request.name and request.number == signal.SIGKILL:
-                processes.kill_child_and_its_own(pid)
+                processes.kill_child_and_its_own(pid, self._groups[pid])
             elif name == request.name:
                 os.kill(pid, request.number)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                name = self._names.pop(ended.si_pid, None)
+                name, group = self._names.pop(ended.si_pid, None), self._groups.pop(ended.si_pid, 0)
                 # What a sound worker started may be serving the others, and lives to the end.
                 if name is not None and ended.si_status != 0:
-                    processes.kill_child_and_its_own(ended.si_pid)
+                    processes.kill_child_and_its_own(ended.si_pid, group)
                 status = os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1])
                 if name is not None:
                     listener = self._lifeline if name == CONTROLLER else self._requests

@@ -13,6 +13,7 @@ from pickle import dumps, loads
 from typing import Any
 
 from gputest.execution import messages
+from gputest.records.model import Outcome
 
 _LENGTH_SIZE = 4
 _CHUNK = 1 << 16
@@ -21,6 +22,12 @@ _CHUNK = 1 << 16
 def frame(message: object) -> bytes:
     data = dumps(message)
     return len(data).to_bytes(_LENGTH_SIZE) + data
+
+
+def _tells_of_trouble(message: messages.FromWorker) -> bool:
+    if isinstance(message, messages.PhaseEnded):
+        return message.outcome is Outcome.FAILED
+    return isinstance(message, messages.Interrupted | messages.BrokeDown | messages.Refused)
 
 
 class Reader:
@@ -55,7 +62,8 @@ class Link:
     def tell(self, message: messages.FromWorker, more_follows: bool = False) -> None:
         """With `more_follows`, it is sent with the next, which must come before any test code."""
         if getpid() != self._pid:
-            _exit(0)  # A test forked, and its child came back into pytest.
+            # A test forked, and its child came back into pytest. Its parent may be waiting to hear.
+            _exit(_tells_of_trouble(message))
         with self._lock:
             self._held += frame(message)
             if not more_follows:

@@ -22,6 +22,8 @@ class Order:
     check_gpu: bool
     #: A new interpreter, not a fork of the server.
     cold: bool
+    #: Sets what its wider fixtures draw from `random` apart from other workers'.
+    fixture_seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,9 @@ class Described:
 
 @dataclass(frozen=True)
 class NeedsColdStart:
-    #: The suite set these, which a preloaded library or the driver has already read. With none,
-    #: it forked, and its child could not have used CUDA after the early context.
-    variables: list[str]
+    """A warm worker would differ from pytest. A test under way is run again, whatever it gives."""
+
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +88,8 @@ class PhaseEnded:
     details: str = ""
     output: str = ""
     gpu_unavailable: bool = False
+    #: It failed for a GPU that admits one process, which may have been another worker.
+    gpu_taken: bool = False
     #: The device fault is a sanitizer's finding. Its worker is replaced as after any other.
     by_sanitizer: bool = False
 
@@ -109,15 +113,19 @@ class TestEnded:
     compiles: CompileCounts | None = None
     fixture_seconds: float = 0.0
     has_context: bool = False
+    #: It has left the worker unfit for another.
+    broke_the_worker: bool = False
 
 
 @dataclass(frozen=True)
 class WarningRaised:
-    category: str
+    #: The module and name of its class, and of each above that.
+    categories: tuple[tuple[str, str], ...]
     text: str
     filename: str
     line: int
     nodeid: str
+    when: str
 
 
 @dataclass(frozen=True)
@@ -125,6 +133,16 @@ class Remark:
     """For the run's notes."""
 
     text: str
+
+
+@dataclass(frozen=True)
+class UsedFixtureSeed:
+    """A wider fixture has drawn from `random`, so a repro line needs this worker's number."""
+
+
+@dataclass(frozen=True)
+class Unwinding:
+    """Told that its time is up, the test is running its `finally` blocks and teardown."""
 
 
 @dataclass(frozen=True)
@@ -181,6 +199,8 @@ FromWorker = (
     | WarningRaised
     | Remark
     | Measured
+    | UsedFixtureSeed
+    | Unwinding
     | Debugging
     | Refused
     | GpuLost

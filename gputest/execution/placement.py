@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gputest.devices import Gpu
-from gputest.execution.sizing import available_cores
+from gputest.hardware.host import available_cores
 from gputest.selection.needs import Needs
 
 
@@ -17,6 +17,8 @@ class Demand:
     #: 0 when a worker's usual share is enough.
     memory: int = 0
     exclusive: bool = False
+    #: For a retry: that of the worker on which it failed.
+    fixture_seed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Occupant:
     gpus: tuple[int, ...]
     memory: int = 0
     exclusive: bool = False
+    fixture_seed: int = 0
 
 
 class Placement:
@@ -37,6 +40,8 @@ class Placement:
         self._sized_to_memory = workers is None
         self._free = [gpu.free_memory for gpu in gpus] or [1 << 62]
         self._one_process = [gpu.one_process for gpu in gpus] or [False]
+        self._isolated = [gpu.isolated for gpu in gpus] or [False]
+        self._mig = [gpu.mig for gpu in gpus] or [False]
         self.anywhere = Demand(frozenset(range(len(self._free))))
         self.first_seats: list[tuple[int, ...]] = []
         wanted = workers or available_cores()
@@ -61,9 +66,11 @@ class Placement:
         return Demand(gpus, count, needs.memory * (needs.memory > self._share), needs.exclusive)
 
     def workers_held_by(self, demand: Demand) -> float:
-        """An exclusive test keeps the other workers of its GPUs waiting."""
+        """An exclusive test keeps every worker that sees its GPUs waiting."""
         if not demand.exclusive:
             return 1.0
+        if not all(self._isolated):
+            return self.workers
         return max(1.0, self.workers * demand.count / len(self._free))
 
     def cache_allowance(self, gpus: tuple[int, ...]) -> int:
@@ -74,6 +81,8 @@ class Placement:
 
     def seat_for(self, demand: Demand, others: Sequence[Occupant]) -> tuple[int, ...] | None:
         """The least crowded GPUs that have room for a new worker with this demand."""
+        if any(other.fixture_seed == demand.fixture_seed for other in others):
+            return None  # Both would draw the same port.
 
         def crowding(gpu: int) -> float:
             return (1 + sum(gpu in other.gpus for other in others)) / max(1, self._free[gpu])
@@ -91,11 +100,19 @@ class Placement:
         others = list(others)
         return all(self._has_room(gpu, demand, others) for gpu in gpus)
 
+    def _sees(self, own: tuple[int, ...], gpu: int) -> bool:
+        return gpu in own or not (self._isolated[own[0]] or self._mig[gpu])
+
     def _has_room(self, gpu: int, demand: Demand, others: Sequence[Occupant]) -> bool:
+        for other in others:
+            if demand.exclusive and self._sees(other.gpus, gpu):
+                return False
+            if other.exclusive and any(self._sees((gpu,), theirs) for theirs in other.gpus):
+                return False
         neighbours = [other for other in others if gpu in other.gpus]
         if not neighbours:
             return True
-        if demand.exclusive or self._one_process[gpu] or any(each.exclusive for each in neighbours):
+        if self._one_process[gpu]:
             return False
         claims = [demand.memory, *(each.memory for each in neighbours)]
         if not self._sized_to_memory and not any(claims):

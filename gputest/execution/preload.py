@@ -8,13 +8,14 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from gputest.cutile import internals
 from gputest.execution import cuda_driver
+from gputest.execution.shadows import Shadows
 
 #: Those known to be safe to fork after, in the order of their import.
 LIBRARIES = ("numpy", "torch", "cuda.tile")
@@ -26,10 +27,21 @@ _IMPORT = re.compile(
 _COMPARISON = "torch.testing"
 _USES_COMPARISON = re.compile(rb"torch\.testing(\.| import .*)assert_(all)?close")
 _FILES_SCANNED = 200
-#: Native code reads these as it loads, where Python cannot see it.
-_READ_NATIVELY = ("OMP_", "KMP_", "MKL_", "OPENBLAS_", "NPY_", "TORCH_", "PYTORCH_", "ATEN_")
-#: gputest and xdist set these for each worker, and the driver reads its own only when first used.
-_READ_LATER = ("PYTEST_", "CUDA_VISIBLE_DEVICES")
+#: The variables that native code reads where Python cannot see it, by the file that holds it.
+_READ_NATIVELY = {
+    r"/lib\w?omp|openblas|/libmkl": ("OMP_", "GOMP_"),
+    r"/libi?omp": ("KMP_",),
+    r"openblas": ("OPENBLAS_", "GOTO_"),
+    r"/libmkl|/libtorch_cpu": ("MKL_",),
+    r"/_multiarray_umath": ("NPY_",),
+    r"/libc10": ("TORCH_", "PYTORCH_", "ATEN_", "C10_"),
+}
+_READ_LATER = (
+    "PYTEST_",  # Set for each worker.
+    "CUDA_VISIBLE_DEVICES",  # The driver reads it when first used.
+    *("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"),  # For a second OpenMP runtime, as it loads.
+    *("TORCH_CUDA_ARCH_LIST", "TORCH_EXTENSIONS_DIR", "TORCH_HOME"),  # Read at each use.
+)
 
 
 def first_sources(paths: Iterable[Path]) -> set[Path]:
@@ -77,6 +89,8 @@ class Preloaded:
     #: The environment as the libraries saw it, and the names that they asked for.
     environment: dict[str, str] = field(default_factory=dict)
     names_read: set[str] = field(default_factory=set)
+    prefixes_read: tuple[str, ...] = ()
+    shadows: Shadows = field(default_factory=Shadows)
     refresh_cutile: Callable[[], None] | None = None
     cutile_settings: set[str] = field(default_factory=set)
     scratch: str | None = None
@@ -113,12 +127,16 @@ class Preloaded:
             name
             for name in {*environment, *self.environment}
             if environment.get(name, "") != self.environment.get(name, "")
-            and (name in self.names_read or name.startswith(_READ_NATIVELY))
+            and (name in self.names_read or name.startswith(self.prefixes_read))
             and not name.startswith(_READ_LATER)
         )
 
 
-def preload(libraries: Iterable[str]) -> Preloaded:
+def why_variables_need_a_cold_start(names: Sequence[str]) -> str:
+    return f"the suite sets {', '.join(names)}. Set that before gputest starts, to keep them warm"
+
+
+def preload(libraries: Sequence[str]) -> Preloaded:
     before = set(sys.modules)
     preloaded = Preloaded()
     with _noting_variables_read(preloaded.names_read):
@@ -130,7 +148,7 @@ def preload(libraries: Iterable[str]) -> Preloaded:
             if cuda_driver.is_initialised():
                 raise UnsafeToFork(f"importing {name} initialises CUDA")
             preloaded.modules = frozenset(sys.modules) - before
-    preloaded.environment = dict(os.environ)
+    preloaded.environment, preloaded.prefixes_read = dict(os.environ), _prefixes_read_natively()
     if "cuda.tile" in sys.modules:
         try:
             preloaded.refresh_cutile = internals.environment_refresher()
@@ -138,7 +156,18 @@ def preload(libraries: Iterable[str]) -> Preloaded:
                 preloaded.refresh_cutile()
         except (ImportError, AttributeError, TypeError):
             raise UnsafeToFork("this cuTile release keeps its settings elsewhere") from None
+    preloaded.shadows = Shadows(preloaded.modules, libraries)
     return preloaded
+
+
+def _prefixes_read_natively() -> tuple[str, ...]:
+    loaded = os.fsdecode(Path("/proc/self/maps").read_bytes())
+    return tuple(
+        prefix
+        for file, each in _READ_NATIVELY.items()
+        if re.search(file, loaded)
+        for prefix in each
+    )
 
 
 def is_installed(name: str) -> bool:

@@ -1,40 +1,14 @@
 """How many workers `-n auto` starts: as many as pay for themselves, within what the machine has."""
 
-import contextlib
 import itertools
 import math
-import os
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 
 from gputest.records.warm_ups import less_first_costs
 
 #: What each further worker adds to a run's start. CUDA makes contexts one after another.
 _SECONDS_PER_WORKER = 0.25
 _WITHOUT_HISTORY = 4
-
-
-def available_cores(proc: Path = Path("/proc"), cgroups: Path = Path("/sys/fs/cgroup")) -> int:
-    return max(1, min([len(os.sched_getaffinity(0)), *map(math.ceil, _quotas(proc, cgroups))]))
-
-
-def _quotas(proc: Path, cgroups: Path) -> Iterator[float]:
-    """Those of this process's control group and of each above it, in versions 2 and 1."""
-    groups = {Path()}
-    with contextlib.suppress(OSError):
-        for line in (proc / "self/cgroup").read_text().splitlines():
-            group = Path(line.split(":", 2)[-1].lstrip("/"))
-            groups |= {group, *group.parents}
-    for group in groups:
-        old = cgroups / "cpu" / group
-        for files in (
-            [cgroups / group / "cpu.max"],
-            [old / "cpu.cfs_quota_us", old / "cpu.cfs_period_us"],
-        ):
-            with contextlib.suppress(OSError, ValueError):  # "max" is no limit, and so is -1.
-                quota, period = map(int, " ".join(file.read_text() for file in files).split())
-                if quota > 0:
-                    yield quota / period
 
 
 def workers_for(seconds: float) -> int:

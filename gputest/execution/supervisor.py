@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Protocol
 
 from gputest.errors import ExitCode
-from gputest.execution import forkserver, output, processes
+from gputest.execution import forkserver, open_files, output, processes
 from gputest.execution.clock import WatchClock
 from gputest.execution.server_process import ServerProcess
 from gputest.plan import Plan
@@ -75,13 +75,17 @@ def noting_signals() -> Iterator[Interruption]:
 
 
 def supervise(plan: Plan, listener: Listener, interruption: Interruption) -> NoSession | None:
+    open_files.check_limit()
     processes.adopt_orphans()
     not_ours = processes.descendants(os.getpid())
     try:
         with contextlib.closing(_Server(plan, listener, interruption)) as server:
             reason = server.why_it_cannot_fork()
             if reason is None:
-                return server.follow()
+                ending = server.follow()
+                if not isinstance(ending, forkserver.CannotFork):
+                    return ending
+                reason = ending.reason
         if not plan.preload:
             _report(listener, ProblemKind.BUG, f"The fork server did not start: {reason}")
             return None
@@ -103,6 +107,7 @@ class _Server:
         self._clock = WatchClock()
         self._session_started = self._session_ended = False
         self._exit_code = 0
+        self._cannot_fork: forkserver.CannotFork | None = None
         hidden = {"CUDA_VISIBLE_DEVICES": ""} if plan.machine.pretends else {}
         started = self._started = ServerProcess({**os.environ, **plan.variables, **hidden})
         self._process, self._log, self._stack = started.process, started.log, started.stack
@@ -127,7 +132,7 @@ class _Server:
         ending = processes.describe_exit(self._process.wait())
         return f"the server {ending} while preloading\n{output.read_clipped(self._log)}".strip()
 
-    def follow(self) -> NoSession | None:
+    def follow(self) -> NoSession | forkserver.CannotFork | None:
         heard = self._clock()
         give_up_at = None
         sources = [self._events, self._lifeline]
@@ -145,6 +150,8 @@ class _Server:
             elif ready:
                 if self._events.poll() and self._pass_events_on():
                     continue  # Its last words come before the news of its end.
+                if self._cannot_fork and not give_up_at:
+                    return self._cannot_fork
                 return None if give_up_at else self._ended(_receive(self._lifeline))
             elif self._limit and self._clock() - heard > self._limit:
                 self._hung()
@@ -154,6 +161,8 @@ class _Server:
 
     def _pass_events_on(self) -> bool:
         batch = _receive(self._events)
+        if isinstance(batch, forkserver.CannotFork):
+            self._cannot_fork = batch
         if not isinstance(batch, list):
             return False
         for event in batch:

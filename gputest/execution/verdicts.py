@@ -67,12 +67,19 @@ class Death:
 
 
 def result_of_death(
-    nodeid: str, worker: str, phases: Sequence[PhaseEnded], duration: float, death: Death
+    nodeid: str,
+    worker: str,
+    phases: Sequence[PhaseEnded],
+    duration: float,
+    death: Death,
+    unwound: Sequence[PhaseEnded] = (),
 ) -> Result:
+    """`unwound` are the phases that ended after the test's time was up."""
     phase, failures = phase_under_way(phases), _failures(phases)
     subject = "The test" if death.cause is Cause.TIMEOUT else "The worker"
-    earlier_output = phases[-1].output if phases else ""
+    earlier_output = next((each.output for each in reversed([*phases, *unwound])), "")
     unsaid = [each for each in failures if not each.by_sanitizer]  # The remains have the finding.
+    unsaid += [each for each in _failures(unwound) if each.when == "teardown"]
     message = death.describe(subject, f"in {phase}", _tracebacks(unsaid), earlier_output)
     # A poisoned context may well take the process down as its fixtures are torn down.
     faulted = any(each.cause is Cause.DEVICE_FAULT for each in failures)
@@ -96,6 +103,10 @@ class _Tries:
     alone: bool = False
 
 
+def _was_crowded_out(phases: Sequence[PhaseEnded]) -> bool:
+    return any(phase.cause is Cause.OUT_OF_MEMORY or phase.gpu_taken for phase in phases)
+
+
 class Retries:
     def __init__(self, allowed: int) -> None:
         self._allowed = allowed
@@ -106,14 +117,14 @@ class Retries:
     ) -> Again | None:
         """How to try the test again. If it is not, the result is completed with earlier tries."""
         tries = self._open.pop(result.nodeid, None)
-        short_of_memory = any(phase.cause is Cause.OUT_OF_MEMORY for phase in phases)
+        crowded_out = _was_crowded_out(phases)
         if tries is None:
-            if not (result.outcome.is_bad or short_of_memory):
+            if not (result.outcome.is_bad or crowded_out):
                 return None
             tries = _Tries((result, phases))
         else:
             before = tries.latest[0]
-            really_failed = before.outcome.is_bad and before.cause is not Cause.OUT_OF_MEMORY
+            really_failed = before.outcome.is_bad and not _was_crowded_out(tries.latest[1])
             if really_failed and result.outcome in (Outcome.SKIPPED, Outcome.XFAILED):
                 # Only a pass makes up for a failure.
                 result.outcome, result.cause = before.outcome, before.cause
@@ -125,7 +136,9 @@ class Retries:
             )
             tries.latest = result, phases
         result.attempts = list(tries.earlier)
-        if short_of_memory and not (tries.alone or was_alone or is_final):
+        # A finding is proof, though a race may not show again.
+        is_final |= result.cause is Cause.SANITIZER
+        if crowded_out and not (tries.alone or was_alone or is_final):
             tries.alone = True
         elif result.outcome.is_bad and tries.retries < self._allowed and not is_final:
             tries.retries += 1

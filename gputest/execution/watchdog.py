@@ -1,4 +1,4 @@
-"""One worker's time limit, enforced from outside: ask for its stack, then kill it."""
+"""One worker's time limit, enforced from outside: ask for its stack, interrupt, and then kill."""
 
 import signal
 from collections.abc import Callable
@@ -8,7 +8,11 @@ from gputest.execution.output import DUMP_STACK
 from gputest.quantities import format_duration
 from gputest.records.model import Cause
 
+#: Fails the test under way. Tests use SIGALRM and SIGINT themselves.
+TIME_IS_UP = signal.SIGRTMIN + 8
 _STACK_WAIT = 0.3
+#: A test in native code cannot answer until that call returns.
+_ANSWER_WAIT = 3.0
 _INTERRUPT_GRACE = 2.0
 #: A process stuck in the driver can outlast even SIGKILL.
 _KILL_WAIT = 30.0
@@ -35,6 +39,20 @@ class Watchdog:
             self.sentence = cause, what
             self._signals_due = [(now, DUMP_STACK), (now + _STACK_WAIT, signal.SIGKILL)]
 
+    def end_test(self, cause: Cause, what: str, now: float) -> None:
+        """Condemns it, but first lets the test under way clean up, if it answers."""
+        if self.sentence is None:
+            self.sentence = cause, what
+            self._signals_due = [
+                (now, DUMP_STACK),
+                (now + _STACK_WAIT, TIME_IS_UP),
+                (now + _ANSWER_WAIT, signal.SIGKILL),
+            ]
+
+    def kill_by(self, deadline: float) -> None:
+        """Moves the end of a condemned worker."""
+        self._signals_due = [(deadline, signal.SIGKILL)]
+
     def interrupt(self, at: float) -> None:
         """Lets it tear its fixtures down, if it is in a state to."""
         if self.sentence is None:
@@ -51,9 +69,10 @@ class Watchdog:
     def is_unkillable(self, now: float) -> bool:
         return self._killed_at is not None and now - self._killed_at > _KILL_WAIT
 
-    def tick(self, now: float) -> None:
+    def tick(self, now: float, in_a_test: bool) -> None:
         if self._limit and now - self._since > self._limit:
-            self.condemn(Cause.TIMEOUT, f"timed out after {format_duration(self._limit)}", now)
+            end = self.end_test if in_a_test else self.condemn
+            end(Cause.TIMEOUT, f"timed out after {format_duration(self._limit)}", now)
         for due in [due for due in self._signals_due if due[0] <= now]:
             self._signals_due.remove(due)
             self.interrupted |= self.sentence is None

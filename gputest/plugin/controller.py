@@ -13,11 +13,11 @@ from typing import Any
 import pytest
 
 from gputest.errors import ExitCode
-from gputest.execution import forkserver, garbage, messages, output, sizing
+from gputest.execution import forkserver, garbage, messages, open_files, output, sizing
 from gputest.execution.clock import WatchClock
 from gputest.execution.dispatcher import Dispatcher
 from gputest.execution.placement import Placement
-from gputest.execution.preload import Preloaded
+from gputest.execution.preload import Preloaded, why_variables_need_a_cold_start
 from gputest.plan import Plan, Timeouts
 from gputest.plugin import command_line, remote, time_limits
 from gputest.plugin.breakdowns import breakdown
@@ -25,6 +25,7 @@ from gputest.plugin.measuring import Measuring
 from gputest.plugin.nodes import News, NodeWorkers
 from gputest.plugin.relay import Relay
 from gputest.plugin.worker_process import DIST
+from gputest.quantities import plural
 from gputest.records import events
 from gputest.records.model import Problem, ProblemKind, Result
 
@@ -113,7 +114,10 @@ class Controller:
             limits.append(1)
         elif plan.workers is None and all(arg.endswith("]") for arg in config.args):
             limits.append(len(config.args))  # Each names one case.
-        limit = min(filter(None, limits), default=None)
+        room = open_files.make_room_for_workers()
+        limit = min(filter(None, [*limits, room]))
+        if limit == room < (plan.workers or 0):
+            self.emit(events.Noted(f"`ulimit -n` leaves room for only {plural(room, 'worker')}."))
         return Placement(plan.machine.devices.gpus, plan.workers, plan.worker_memory, limit)
 
     @pytest.hookimpl(tryfirst=True)
@@ -139,6 +143,7 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         output.write_stacks_to(self._stack_file)
+        self._preloaded.shadows.stop()
         config, plan = self._config, self._plan
         if self._measuring.needs_cold_workers:
             plan = replace(plan, start_method="spawn")
@@ -176,7 +181,7 @@ class Controller:
         )
         changed = self._preloaded.missed_changes(os.environ)
         if missed := [name for name in changed if name not in self._preloaded.cutile_settings]:
-            self._dispatcher.start_cold(missed)
+            self._dispatcher.start_cold(why_variables_need_a_cold_start(missed))
         self._dispatcher.start_workers()
         self._loop(clock)
         self._dispatcher.finish()

@@ -21,6 +21,7 @@ class EarlyContext:
         """Made before any conftest is loaded."""
         self.contexts = Contexts(gpu_expected=bool(order.gpus))
         self._link = link
+        self._has_gpus, self._pid = bool(order.gpus), os.getpid()
         self._variables = _driver_variables()
         self._has_forked = self._has_collected = False
         self._first_gpu_file: str | None = None
@@ -36,10 +37,18 @@ class EarlyContext:
             self.contexts.make_one_meanwhile(os.path.join(scratch, queue) if scratch else None)
 
     def _note_fork(self) -> None:
+        """The child of a process with a context cannot use CUDA."""
+        if os.getpid() != self._pid:
+            return
+        if self._has_forked or (self._has_collected and gpu_memory.torch_holds_some()):
+            return  # With a context of the suite's own making, it could not under pytest either.
         self._has_forked = True
-        if self._before and not self._has_collected:
-            self._link.tell(messages.NeedsColdStart([]))
-            os._exit(0)
+        if self._has_collected and self._has_gpus:
+            self._link.tell(CollectionSeen(self._first_gpu_file, starts_cuda_itself=True))
+        if self._before:
+            self._link.tell(messages.NeedsColdStart("the suite has begun to fork"))
+            if not self._has_collected:
+                os._exit(0)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if self._before and file_of(collector.nodeid) == self._before.first_gpu_file:

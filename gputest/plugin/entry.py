@@ -97,6 +97,13 @@ class _UnderPlainPytest:
     def pytest_testnodedown(self, node: Any) -> None:
         self._workers_sampled |= getattr(node, "workeroutput", {}).get(_SAMPLED, False)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> None:
+        worker = getattr(self._config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw")
+        seeding = self._config.pluginmanager.get_plugin(Seeding.NAME)
+        if isinstance(seeding, Seeding) and worker.isdecimal():
+            seeding.fixture_seed = int(worker)
+
     def pytest_sessionfinish(self) -> None:
         getattr(self._config, "workeroutput", {})[_SAMPLED] = self._selecting.saw_sample_mark
 

@@ -38,8 +38,10 @@ class Faults:
         self,
         contexts: Contexts,
         on_fault_outside_tests: Callable[[str], None],
+        has_timed_out: Callable[[], bool],
         sanitizer: Watch | None = None,
     ) -> None:
+        self._has_timed_out = has_timed_out
         self._on_fault_outside_tests = on_fault_outside_tests
         self._contexts = contexts
         self._fault: str | None = None
@@ -49,6 +51,8 @@ class Faults:
         self._found_is_blamed = False
 
     def _wait_for_the_gpu(self) -> None:
+        if self._has_timed_out():
+            return  # Its kernel may never end, and its fixtures are still to be torn down.
         was_sound = self._fault is None
         self._fault = self._fault or self._contexts.wait_for_the_gpu()
         if self._sanitizer is not None and self._found is None:

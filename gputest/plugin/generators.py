@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from gputest.imports import when_imported
 
@@ -12,21 +13,37 @@ LIBRARIES = ("random", "numpy.random", "torch")
 
 
 @dataclass(frozen=True)
-class _Generator:
-    seed: Callable[[int], object]
-    get_state: Callable[[], Any]
-    set_state: Callable[[Any], object]
+class State:
+    """Equal when a generator would go on to give the same numbers."""
+
+    on_host: bytes
+    #: torch's alone: one seed, if no GPU has drawn since, or else each GPU's seed and offset.
+    on_gpus: int | tuple[tuple[int, int], ...] | None = None
+    tensor: Any = field(default=None, compare=False)
+
+
+#: By library.
+States = dict[str, State]
+
+
+class _Generator(Protocol):
+    def seed(self, number: int) -> None: ...
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
 
 
 class Generators:
     """Takes in each library when the suite imports it, and never imports one."""
 
     def __init__(
-        self, on_import: Callable[[str], None], on_seed: Callable[[str, object], None]
+        self, on_import: Callable[[str], None], on_seed: Callable[[str, Callable[[], State]], None]
     ) -> None:
+        """`on_seed` is told the library that the suite has seeded, and how to get its state."""
         self._on_import = on_import
         self._on_seed = on_seed
-        self._generators: dict[str, _Generator] = {}
+        self.by_library: dict[str, _Generator] = {}
         self._patches = contextlib.ExitStack()
         self._closed = False
 
@@ -38,66 +55,116 @@ class Generators:
         self._closed = True
         self._patches.close()
 
-    def seed(self, seed_for: Callable[[str], int], only: str | None = None) -> None:
-        for library, generator in self._generators.items():
-            if only in (None, library):
-                generator.seed(seed_for(library))
+    def states(self, libraries: Iterable[str] | None = None) -> States:
+        wanted = list(self.by_library) if libraries is None else libraries
+        return {library: self.by_library[library].state() for library in wanted}
+
+    def restore(self, states: States) -> None:
+        for library, state in states.items():
+            self.by_library[library].restore(state)
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
-        states = [(each, each.get_state()) for each in self._generators.values()]
+        states = self.states()
         try:
             yield
         finally:
-            for generator, state in states:
-                generator.set_state(state)
+            self.restore(states)
 
     def _adopt(self, library: str, module: Any) -> None:
         if self._closed:
             return
         if library == "torch":
+            torch = self.by_library[library] = _Torch(module)
+
+            def noticed(seed: Any) -> None:
+                torch.waiting_seed = int(seed) % 2**64
+                self._on_seed(library, lambda: torch.state_after_seeding(int(seed)))
+
             # torch.manual_seed calls the second, under whatever name it was imported.
-            self._notice(library, module.cuda, "manual_seed")
-            generator = _torch_generator(
-                module, self._notice(library, module.cuda, "manual_seed_all")
-            )
-        elif library == "random":
-            seed = self._notice(library, module, "seed")
-            generator = _Generator(seed, module.getstate, module.setstate)
+            for name in ("manual_seed", "manual_seed_all"):
+                self._after_seeding(module.cuda, name, noticed)
         else:
-            seed = self._notice(library, module, "seed")
-            generator = _Generator(lambda n: seed(n % 2**32), module.get_state, module.set_state)
-        self._generators[library] = generator
+            seed = module.seed
+            if library == "random":
+                plain = _Plain(seed, module.getstate, module.setstate)
+            else:
+                plain = _Plain(lambda n: seed(n % 2**32), module.get_state, module.set_state)
+            self.by_library[library] = plain
+            self._after_seeding(module, "seed", lambda _: self._on_seed(library, plain.state))
         self._on_import(library)
 
-    def _notice(self, library: str, module: Any, name: str) -> Any:
+    def _after_seeding(self, module: Any, name: str, then: Callable[[Any], None]) -> None:
         real = getattr(module, name)
 
         @functools.wraps(real)
         def noticing(*args: Any, **kwargs: Any) -> Any:
-            value = next(iter((*args, *kwargs.values())), None)
-            if value is not None:
-                self._on_seed(library, value)
-            return real(*args, **kwargs)
+            result = real(*args, **kwargs)
+            if (seed := next(iter((*args, *kwargs.values())), None)) is not None:
+                then(seed)
+            return result
 
         setattr(module, name, noticing)
         self._patches.callback(setattr, module, name, real)
-        return real
 
 
-def _torch_generator(torch: Any, seed_cuda_later: Callable[[int], None]) -> _Generator:
-    def live() -> list[Any]:
-        return [torch.default_generator, *torch.cuda.default_generators]
+class _Plain:
+    def __init__(
+        self, seed: Callable[[int], object], get: Callable[[], Any], put: Callable[[Any], object]
+    ) -> None:
+        self._seed, self._get, self._put = seed, get, put
+
+    def seed(self, number: int) -> None:
+        self._seed(number)
+
+    def state(self) -> State:
+        return State(pickle.dumps(self._get()))
+
+    def restore(self, state: State) -> None:
+        self._put(pickle.loads(state.on_host))
+
+
+class _Torch:
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+        self._seed_gpus_later = torch.cuda.manual_seed_all
+        #: What the GPUs' generators will get, if CUDA is not initialised yet.
+        self.waiting_seed: int | None = None
 
     # torch.manual_seed takes a thousand times as long.
-    def seed(number: int) -> None:
-        for generator in live():
+    def seed(self, number: int) -> None:
+        self._torch.default_generator.manual_seed(number)
+        self._seed_gpus(number)
+
+    def _seed_gpus(self, number: int) -> None:
+        torch, self.waiting_seed = self._torch, number
+        for generator in torch.cuda.default_generators:
             generator.manual_seed(number)
         if torch.version.cuda and not torch.cuda.is_initialized():
-            seed_cuda_later(number)
+            self._seed_gpus_later(number)
 
-    def set_state(states: list[Any]) -> None:
-        for generator, state in zip(live(), states, strict=False):
-            generator.set_state(state)
+    def state(self) -> State:
+        generators = self._torch.cuda.default_generators
+        each = tuple((generator.initial_seed(), generator.get_offset()) for generator in generators)
+        if not each:
+            return _state_of(self._torch.default_generator, self.waiting_seed)
+        is_fresh = set(each) == {(each[0][0], 0)}
+        return _state_of(self._torch.default_generator, each[0][0] if is_fresh else each)
 
-    return _Generator(seed, lambda: [each.get_state() for each in live()], set_state)
+    def state_after_seeding(self, seed: int) -> State:
+        """`torch.manual_seed` comes to the host's generator last."""
+        return _state_of(self._torch.Generator().manual_seed(seed), seed % 2**64)
+
+    def restore(self, state: State) -> None:
+        self._torch.default_generator.set_state(state.tensor)
+        if isinstance(state.on_gpus, int):
+            self._seed_gpus(state.on_gpus)
+        elif state.on_gpus:
+            generators = self._torch.cuda.default_generators
+            for generator, (seed, offset) in zip(generators, state.on_gpus, strict=False):
+                generator.manual_seed(seed).set_offset(offset)
+
+
+def _state_of(host: Any, on_gpus: int | tuple[tuple[int, int], ...] | None) -> State:
+    tensor = host.get_state()
+    return State(bytes(tensor.tolist()), on_gpus, tensor)

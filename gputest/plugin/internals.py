@@ -104,6 +104,29 @@ def is_autouse(fixturedef: pytest.FixtureDef[Any]) -> bool:
     return fixturedef._autouse
 
 
+def wider_fixtures_of(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
+    """In the order in which pytest would set them up, each after those that it asks for."""
+    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    order: dict[pytest.FixtureDef[Any], None] = {}
+
+    def visit(name: str, asked_by: tuple[str, ...]) -> None:
+        # One that overrides another may ask for it by their shared name.
+        for fixture in list(definitions.get(name, ()))[::-1][asked_by.count(name) :][:1]:
+            if fixture.scope != "function" and fixture not in order:
+                for needed in fixture.argnames:
+                    visit(needed, (*asked_by, name))
+                order[fixture] = None
+
+    for name in getattr(item, "fixturenames", ()):
+        visit(name, ())
+    return list(order)
+
+
+def tear_down_fixture(fixture: pytest.FixtureDef[Any], item: Any) -> None:
+    """With those that depend on it, as pytest does when a fixture's parameter changes."""
+    fixture.finish(item._request)
+
+
 def choose_next_at_teardown(
     session: pytest.Session, choose: Callable[[], pytest.Item | None]
 ) -> None:
@@ -140,6 +163,15 @@ def capturing_into(files: Iterable[int]) -> Iterator[None]:
         yield
     finally:
         module.TemporaryFile = usual
+
+
+def capture_streams(config: pytest.Config) -> list[Any]:
+    """What stands in for `sys.stdout` and `sys.stderr` while a test runs."""
+    capturing = getattr(
+        config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None
+    )
+    captures = (capturing.out, capturing.err) if capturing else ()
+    return [each.tmpfile for each in captures if each is not None]
 
 
 def give_session(reporter: Any, session: pytest.Session) -> None:

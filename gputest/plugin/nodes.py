@@ -65,11 +65,9 @@ class NodeWorkers:
 
     def start(self, order: messages.Order) -> None:
         spec = self._nodes.spec_for(order.name)
-        environment = os.environ | spec.env
         devices = self._plan.machine.devices
-        if devices.need_pinning and order.gpus:
-            uuids = (devices.gpus[index].uuid for index in order.gpus)
-            environment["CUDA_VISIBLE_DEVICES"] = ",".join(uuids)
+        own = [devices.gpus[index] for index in order.gpus]
+        environment = os.environ | devices.variables_for(own) | spec.env
         (gateway, far_gateway), (stream, far_stream) = _socket_pair(), _socket_pair()
         process = _Process(order.name, gateway, stream, link.Reader(stream), WorkerFiles.create())
         process.sanitizer = Account() if self._plan.sanitize else None

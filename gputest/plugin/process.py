@@ -9,6 +9,7 @@ import tempfile
 from dataclasses import astuple, replace
 from io import TextIOWrapper
 from multiprocessing.connection import Connection
+from typing import NoReturn
 
 import pytest
 
@@ -19,6 +20,7 @@ from gputest.execution.sanitizer.program import PROGRAM, Sanitizer, find_sanitiz
 from gputest.execution.sanitizer.watch import Watch
 from gputest.execution.server_process import interpreter_command
 from gputest.execution.supervisor import Handover
+from gputest.imports import when_imported
 from gputest.nogpu.dry_run import DryRun
 from gputest.plan import Plan
 from gputest.plugin import internals, worker_process
@@ -29,6 +31,7 @@ from gputest.records import events
 
 
 def serve(lifeline_file: int) -> None:
+    processes.continue_below_a_reaper()
     processes.die_with_parent()
     lifeline = Connection(lifeline_file)
     handover: Handover = lifeline.recv()
@@ -91,6 +94,7 @@ def _control(handover: Handover, server: forkserver.ServerClient, preloaded: Pre
     preloaded.start_process()
     garbage.flush_files_at_exit()
     gc.set_threshold(50_000)  # It keeps every report, and makes little garbage.
+    preloaded.shadows.watch(lambda reason: _start_again_cold(command, reason))
     controller = Controller(plan, server, command, preloaded, handover.stack)
     sys.argv = ["pytest", *plan.pytest_args]
     try:
@@ -103,6 +107,11 @@ def _control(handover: Handover, server: forkserver.ServerClient, preloaded: Pre
     controller.emit(events.SessionEnded(int(exit_code)))
     controller.flush()
     processes.skip_native_cleanup()  # No test ran here.
+
+
+def _start_again_cold(command: Connection, reason: str) -> NoReturn:
+    command.send(forkserver.CannotFork(reason))
+    os._exit(0)
 
 
 def _settle_in(
@@ -120,7 +129,7 @@ def _settle_in(
     for file in astuple(files):
         os.set_inheritable(file, False)
     os.environ.clear()
-    os.environ.update(start.environment)
+    os.environ.update(start.environment | {processes.OWNER: str(os.getpid())})
     os.chdir(start.folder)
 
 
@@ -151,5 +160,7 @@ def work_cold(handover: int) -> None:
     for file in astuple(files):
         os.set_inheritable(file, False)
     watch = Watch(*log_and_keeper) if log_and_keeper else None
+    if watch:  # No variable turns CuPy's pool off, in which an overrun would go unseen.
+        when_imported("cupy", lambda cupy: cupy.cuda.set_allocator(None))
     nothing = Preloaded(scratch=scratch)
     worker_process.work(Assignment(plan, order, files, nothing, _dry_run(plan), watch), sockets)

@@ -1,5 +1,8 @@
 """Tells the controller's pytest hooks each test's final result, for JUnit, `--lf` and plugins."""
 
+import contextlib
+import pkgutil
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -10,6 +13,8 @@ import pytest
 from gputest.execution import messages
 from gputest.plugin import internals
 from gputest.records.model import Cause, Outcome, Problem, Result
+
+_OWN_HOOKS = ("_pytest.", "gputest.")
 
 
 class Relay:
@@ -24,18 +29,29 @@ class Relay:
         self._hook.pytest_collectreport(report=self._revive(report.data))
 
     def warning(self, raised: messages.WarningRaised) -> None:
-        category = type(raised.category, (Warning,), {})
+        category = self._category(raised.categories)
         message = warnings.WarningMessage(
-            category(raised.text), category, raised.filename, raised.line
+            _instance_of(category, raised.text), category, raised.filename, raised.line
         )
         self._hook.pytest_warning_recorded.call_historic(
             kwargs={
                 "warning_message": message,
-                "when": "runtest",
+                "when": raised.when,
                 "nodeid": raised.nodeid,
                 "location": None,
             }
         )
+
+    def _category(self, names: Sequence[tuple[str, str]]) -> type[Warning]:
+        """The real class or, if that cannot be had here, one of its name below its real bases."""
+        # Importing a library takes seconds, and only a hook of the suite's could tell.
+        hooks = self._hook.pytest_warning_recorded.get_hookimpls()
+        may_import = any(not each.function.__module__.startswith(_OWN_HOOKS) for each in hooks)
+        found = [_find_class(module, name, may_import) for module, name in names]
+        if found[0] is not None:
+            return found[0]
+        (module, name), bases = names[0], tuple(filter(None, found))
+        return type(name.rpartition(".")[2], bases, {"__module__": module})
 
     def test(self, result: Result, phases: Sequence[messages.PhaseEnded], node: Any) -> None:
         reports = [self._revive(phase.data) for phase in phases]
@@ -79,6 +95,23 @@ class Relay:
         texts = [problem.message for problem in problems] + [reason] * bool(not_run)
         if texts:
             junit.pytest_internalerror("\n\n".join(texts))
+
+
+def _find_class(module: str, name: str, may_import: bool) -> type[Warning] | None:
+    if not (may_import or module in sys.modules):
+        return None
+    try:
+        found = pkgutil.resolve_name(f"{module}:{name}")
+    except (Exception, pytest.skip.Exception):  # It is local, or only a worker's path has it.
+        return None
+    return found if isinstance(found, type) and issubclass(found, Warning) else None
+
+
+def _instance_of(category: type[Warning], text: str) -> Warning | str:
+    with contextlib.suppress(Exception):  # Its arguments may be other than a text.
+        if str(instance := category(text)) == text:
+            return instance
+    return text
 
 
 def _made_up(

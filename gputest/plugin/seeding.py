@@ -1,15 +1,14 @@
 """Gives each test the same inputs alone, in any order and on any worker.
 
-Before a test, a test module's import and a fixture of wider scope, each library is seeded from a
-base and a name. The base is the run's seed, unless the suite set a seed that applies there.
+Before a test, an import of the suite's and a wider fixture, each library is seeded from the run's
+seed and a name. One that the suite has seeded is put in the state that the suite left it in.
 """
 
 import contextlib
 import inspect
-import re
 import sys
-from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,11 +18,22 @@ import pytest
 from gputest.imports import AroundOwnImports
 from gputest.plugin import internals
 from gputest.plugin.cases import portable_name
-from gputest.plugin.generators import Generators
+from gputest.plugin.generators import Generators, State, States
+from gputest.plugin.own_seeds import FixtureDraws, ImportSeeds, after
 from gputest.selection.seeds import stable_hash
 
-#: For each library, the seed that the suite set.
-Bases = dict[str, str]
+Fixture = pytest.FixtureDef[Any]
+
+
+@dataclass(frozen=True)
+class _Stream:
+    name: str
+    #: The suite's own states, to go on from.
+    resumed: States
+    #: Those that only take the place of the run's seed, since others go on from them.
+    derived: States
+    #: Tells workers apart, for `random`.
+    fixture_seed: int = 0
 
 
 class Seeding:
@@ -31,23 +41,23 @@ class Seeding:
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
+        #: Wider fixtures often draw a port or a name from `random`, which workers must not share.
+        self.fixture_seed = 0
+        self.on_fixture_seed_used: Callable[[], None] = lambda: None
         self._generators = Generators(self._seed_library, self._suite_seeded)
-        self._stream: tuple[str, Bases] | None = None
-        self._collecting = True
-        self._everywhere: Bases = {}
-        #: By the folder of the conftest, or the file of the test module, that set them.
-        self._by_path: dict[Path, Bases] = defaultdict(dict)
-        #: By the name of any other module. It is imported once, for whichever test comes first.
-        self._by_helper: dict[str, Bases] = defaultdict(dict)
-        self._helper_files: dict[str, Path] = {}
-        self._importers: list[Path] = []
-        self._by_fixture: dict[str, Bases] = {}
-        self._autouse: dict[str, pytest.Collector] = {}
-        self._fixtures_under_way: list[Bases] = []
-        self._of_file: dict[Path, Bases] = {}
-        self._module: Path | None = None
-        self._unseeded_test: pytest.Item | None = None
-        self._in_test = False
+        self._stream: _Stream | None = None
+        self._imports = ImportSeeds()
+        self._of_file: dict[Path, States] = {}
+        self._draws: dict[Fixture, FixtureDraws] = {}
+        #: For each import or wider fixture that is under way, the libraries that it has seeded.
+        self._under_way: list[set[str]] = []
+        self._test: pytest.Item | None = None
+        self._by_hooks: States = {}
+        self._test_is_seeded = self._fixtures_seed = False
+
+    def begin(self, config: pytest.Config) -> "Seeding":
+        self._stream = _Stream("conftest", {}, {})
+        return self.watch(config)
 
     def watch(self, config: pytest.Config) -> "Seeding":
         self._generators.watch()
@@ -59,106 +69,95 @@ class Seeding:
         )
         return self
 
+    def _start(self, stream: _Stream) -> None:
+        self._stream = stream
+        for library in self._generators.by_library:
+            self._seed_library(library)
+
+    def _seed_library(self, library: str) -> None:
+        generator, stream = self._generators.by_library[library], self._stream
+        if stream is None:
+            return
+        if library in stream.resumed:
+            generator.restore(stream.resumed[library])
+        elif library in stream.derived:
+            generator.seed(stable_hash(stream.derived[library].on_host.hex(), stream.name))
+        elif library == "random" and stream.fixture_seed:
+            generator.seed(stable_hash(self._seed, stream.name, stream.fixture_seed))
+        else:
+            generator.seed(stable_hash(self._seed, stream.name))
+
+    def _suite_seeded(self, library: str, state: Callable[[], State]) -> None:
+        if self._under_way:
+            self._under_way[-1].add(library)
+        if self._test is None:
+            self._imports.note_for_caller({library: state()})
+        elif not (self._under_way or self._test_is_seeded):
+            self._by_hooks[library] = state()
+
+    @contextlib.contextmanager
+    def _apart(self, stream: _Stream | None, keep: bool) -> Iterator[set[str]]:
+        """Yields the libraries that are seeded meanwhile. With `keep`, it takes no numbers away."""
+        outer = self._stream
+        self._under_way.append(set())
+        with self._generators.kept() if keep else contextlib.nullcontext():
+            try:
+                if stream is not None:
+                    self._start(stream)
+                yield self._under_way[-1]
+            finally:
+                self._under_way.pop()
+                self._stream = outer
+
     @contextlib.contextmanager
     def _importing(self, module: ModuleType) -> Iterator[None]:
-        """A helper or a conftest draws the same numbers whoever imports it, and takes none away."""
-        file, stream = Path(module.__file__ or ""), self._stream
-        if stream is None or file == self._module:
+        """A helper or a conftest draws the same numbers whoever imports it."""
+        file, imports = Path(module.__file__ or ""), self._imports
+        if file == imports.module:
             yield
             return
-        importer = self._importers[-1] if self._importers else self._module
-        before = importer and self._bases_of(importer)
-        self._helper_files[_short_name(module.__name__)] = file
-        with self._generators.kept():
-            self._start_stream(f"import {file.name}", self._bases_of(file))
-            self._importers.append(file)
-            try:
-                yield
-            finally:
-                self._importers.pop()
-                self._stream = stream
-        if importer and (after := self._bases_of(importer)) != before:
-            # As it would have begun, had another module imported this one earlier.
-            self._start_stream(stream[0], after)
-
-    def begin(self, config: pytest.Config) -> "Seeding":
-        self._stream = "conftest", {}
-        return self.watch(config)
-
-    def _start_stream(self, name: str, bases: Bases) -> None:
-        self._stream = name, bases
-        self._seed_library(None)
-
-    def _seed_library(self, only: str | None) -> None:
-        if self._stream is not None:
-            name, bases = self._stream
-            self._generators.seed(lambda each: stable_hash(bases.get(each, self._seed), name), only)
-
-    def _suite_seeded(self, library: str, value: object) -> None:
-        base = f"own {value!r}"
-        if self._fixtures_under_way:
-            self._fixtures_under_way[-1][library] = base
-        elif self._collecting:
-            for bases in self._scopes_of_caller():
-                bases[library] = base
-
-    def _scopes_of_caller(self) -> Iterator[Bases]:
-        frame = inspect.currentframe()
-        while frame := frame and frame.f_back:
-            file = Path(frame.f_code.co_filename)
-            if file.name == "conftest.py" or file == self._module:
-                yield self._by_path[file if file == self._module else file.parent]
-                return
-            if frame.f_code.co_name == "<module>" and "__file__" in frame.f_globals:
-                yield self._by_helper[_short_name(frame.f_globals["__name__"])]
-        yield self._by_path[self._module] if self._module else self._everywhere
-
-    def _bases_of(self, file: Path) -> Bases:
-        bases = dict(self._everywhere)
-        for folder in reversed(file.parents):
-            bases |= self._by_path.get(folder, {})
-        files = [file] if self._by_helper else []
-        for each in files:  # It grows, by the helpers that these import in turn.
-            for name in _names_imported_by(each):
-                bases |= self._by_helper.get(name, {})
-                if self._helper_files.get(name, file) not in files:
-                    files.append(self._helper_files[name])
-        return bases | self._by_path.get(file, {})
-
-    def _bases_for(self, file: Path, fixtures: Iterable[str]) -> Bases:
-        if file not in self._of_file:
-            self._of_file[file] = self._bases_of(file)
-        return self._of_file[file] | self._set_by(fixtures)
-
-    def _set_by(self, fixtures: Iterable[str]) -> Bases:
-        bases: Bases = {}
-        for name in fixtures:
-            bases |= self._by_fixture.get(name, {})
-        return bases
+        is_conftest, own = file.name == "conftest.py", imports.of(file)
+        resumed = own if is_conftest else imports.from_helpers_of(file)
+        stream = self._stream and _Stream(f"import {file.name}", resumed, own)
+        with self._apart(stream, keep=stream is not None) as seeded:
+            yield
+            libraries = imports.of(file) if is_conftest else {*seeded, *resumed}
+            left = self._generators.states(libraries)
+        if is_conftest:
+            imports.note_for_path(file.parent, left)
+        elif left and self._test is None:
+            imports.note_for_helper(module.__name__, left)
+            self._generators.restore(left)
+            for importer in self._under_way[-1:]:
+                importer.update(left)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         if not isinstance(collector, pytest.File):
             return (yield)
-        self._module = collector.path
-        self._start_stream(f"import {portable_name(collector)}", self._bases_of(collector.path))
+        imports, file = self._imports, collector.path
+        imports.module = file
+        self._start(_Stream(f"import {portable_name(collector)}", imports.of(file), {}))
         try:
             return (yield)
         finally:
-            self._module = None
+            imports.module = None
+            imports.note_for_path(file, self._generators.states(imports.of(file)))
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        self._collecting = self._in_test = False
-        self._unseeded_test = item
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
+        self._test, self._by_hooks, self._test_is_seeded = item, {}, False
+        self._renew_fixtures(self._fixtures_in_order())
+        return (yield)
 
     def _seed_test(self) -> None:
         """Once its wider fixtures are set up, since those may set a seed."""
-        item, self._unseeded_test = self._unseeded_test, None
-        if item is not None:
-            bases = self._bases_for(item.path, getattr(item, "fixturenames", ()))
-            self._start_stream(portable_name(item), bases)
-            self._in_test = True
+        if (item := self._test) is not None and not self._test_is_seeded:
+            self._test_is_seeded = True
+            states = self._states_of(item.path) | self._by_hooks
+            resumed = after(states, self._draws_of(self._fixtures_in_order()))
+            self._start(_Stream(portable_name(item), resumed, {}))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self) -> Generator[None, Any, Any]:
@@ -166,50 +165,78 @@ class Seeding:
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(
-        self, fixturedef: pytest.FixtureDef[Any], request: Any
-    ) -> Generator[None, Any, Any]:
+    def pytest_fixture_setup(self, fixturedef: Fixture, request: Any) -> Generator[None, Any, Any]:
         if request.scope == "function":
             self._seed_test()
             return (yield)
-        home = Path(getattr(inspect.getmodule(fixturedef.func), "__file__", None) or ".")
-        # A session's fixture must not depend on the module of the test that first asks for it.
-        file = request.node.path if isinstance(request.node, pytest.File | pytest.Class) else home
-        bases = self._bases_for(file, [*self._autouse_over(request.node), *fixturedef.argnames])
+        is_midway = self._test_is_seeded or bool(self._under_way)
+        start = self._start_of(fixturedef, in_turn=not is_midway)
         param = getattr(request, "param_index", 0)
         name = f"fixture {portable_name(request.node)} {fixturedef.argname} {param}"
-        stream = self._stream
-        own = self._by_fixture[fixturedef.argname] = self._set_by(fixturedef.argnames)
-        if internals.is_autouse(fixturedef):
-            self._autouse[fixturedef.argname] = request.node
-        self._fixtures_under_way.append(own)
+        stream = _Stream(name, {} if is_midway else start, start, self.fixture_seed)
+        draws = self._draws[fixturedef] = FixtureDraws(start, in_turn=not is_midway)
         # A test that asks for it midway draws the same numbers whether or not it was set up before.
-        with self._generators.kept() if self._in_test else contextlib.nullcontext():
-            self._start_stream(name, bases)
+        with self._apart(stream, keep=is_midway) as draws.seeded:
+            before = self._generators.states()
             try:
-                return (yield)
+                value = yield
             finally:
-                self._fixtures_under_way.pop()
-                self._stream = stream
+                self._note_end(draws, before)
+        if not is_midway and fixturedef in (order := self._fixtures_in_order()):
+            self._renew_fixtures(order[order.index(fixturedef) + 1 :])
+        return value
 
-    def _autouse_over(self, node: pytest.Collector) -> list[str]:
-        """The autouse fixtures that have been set up for this node or one above it."""
-        return [name for name, scope in self._autouse.items() if scope in node.listchain()]
+    def _note_end(self, draws: FixtureDraws, before: States) -> None:
+        draws.end = {
+            library: state
+            for library, state in self._generators.states().items()
+            if library in draws.seeded or state != before.get(library, state)
+        }
+        self._fixtures_seed |= bool(draws.seeded)
+        if "random" in draws.end and "random" not in draws.start:
+            self.on_fixture_seed_used()
 
-    def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
-        if fixturedef.scope != "function":
-            self._by_fixture.pop(fixturedef.argname, None)
-            self._autouse.pop(fixturedef.argname, None)
+    def pytest_fixture_post_finalizer(self, fixturedef: Fixture) -> None:
+        self._draws.pop(fixturedef, None)
 
+    def _renew_fixtures(self, fixtures: list[Fixture]) -> None:
+        """One that drew from the suite's seed at another point than this test's is made anew."""
+        for fixture in fixtures:
+            if (draws := self._draws.get(fixture)) is None:
+                return  # What comes after it depends on what it draws.
+            if self._test and draws.would_differ_from(self._start_of(fixture, in_turn=True)):
+                internals.tear_down_fixture(fixture, self._test)
+                return
 
-def _short_name(module: str) -> str:
-    return module.rpartition(".")[2]
+    def _start_of(self, fixture: Fixture, in_turn: bool) -> States:
+        order = self._fixtures_in_order()
+        if in_turn and fixture in order:
+            earlier = order[: order.index(fixture)]
+        else:
+            earlier = [
+                each
+                for each in self._draws
+                if each.argname in fixture.argnames
+                or (
+                    each in order
+                    and internals.is_autouse(each)
+                    and each.scope in ("session", fixture.scope)
+                )
+            ]
+        # A session's fixture must not depend on the module of the test that first asks for it.
+        home = Path(getattr(inspect.getmodule(fixture.func), "__file__", None) or ".")
+        file = self._test.path if self._test and fixture.scope in ("module", "class") else home
+        return after(self._states_of(file), self._draws_of(earlier))
 
+    def _fixtures_in_order(self) -> list[Fixture]:
+        """The test's wider ones. They matter only in a suite that has seeds of its own."""
+        has_seeds = self._imports.are_any or self._fixtures_seed
+        return internals.wider_fixtures_of(self._test) if self._test and has_seeds else []
 
-def _names_imported_by(file: Path) -> list[str]:
-    try:
-        source = file.read_text(errors="replace")
-    except OSError:
-        return []
-    lines = re.findall(r"^[ \t]*(?:from|import) .*", source, re.MULTILINE)
-    return re.findall(r"\w+", " ".join(lines))
+    def _draws_of(self, fixtures: list[Fixture]) -> list[FixtureDraws]:
+        return [self._draws[each] for each in fixtures if each in self._draws]
+
+    def _states_of(self, file: Path) -> States:
+        if file not in self._of_file:
+            self._of_file[file] = self._imports.of(file)
+        return self._of_file[file]

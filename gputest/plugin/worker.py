@@ -15,19 +15,21 @@ from gputest.children.inviting import Invitations
 from gputest.cutile.compiler import NO_COMPILER
 from gputest.execution import cuda_driver, garbage, gpu_memory, messages, output
 from gputest.execution.link import Link
-from gputest.execution.preload import Preloaded
+from gputest.execution.preload import Preloaded, why_variables_need_a_cold_start
 from gputest.execution.sanitizer.watch import Watch
 from gputest.nodeids import split_id
 from gputest.nogpu.dry_run import DryRun
 from gputest.plan import Plan
-from gputest.plugin import internals, outcomes, time_limits
+from gputest.plugin import health, internals, outcomes, time_limits
 from gputest.plugin.breakdowns import breakdown
 from gputest.plugin.compiles import Compiles
 from gputest.plugin.costs import FixtureCosts
 from gputest.plugin.early_context import EarlyContext
 from gputest.plugin.faults import Faults
+from gputest.plugin.interrupting import Interrupting
 from gputest.plugin.phases import PhaseWriter
 from gputest.plugin.rewriting import SharedRewriting
+from gputest.plugin.seeding import Seeding
 from gputest.plugin.selecting import SELECTING, Candidate
 from gputest.plugin.without_gpu import WithoutGpu
 from gputest.plugin.worker_collection import WorkerCollection
@@ -73,8 +75,10 @@ class Worker:
         link: Link,
         compiles: Compiles,
         early_context: EarlyContext,
+        interrupting: Interrupting,
         dist: str,
     ) -> None:
+        self._interrupting = interrupting
         self._config = config
         self._assignment = assignment
         self._plan = assignment.plan
@@ -85,7 +89,12 @@ class Worker:
         self._compiles = compiles
         self._early_context = early_context
         self._contexts = early_context.contexts
-        self._faults = Faults(self._contexts, self._end_for_a_fault, assignment.sanitizer)
+        self._faults = Faults(
+            self._contexts,
+            self._end_for_a_fault,
+            lambda: interrupting.timed_out,
+            assignment.sanitizer,
+        )
         self._fixture_costs = FixtureCosts()
         self._collected = False
         self._current: Candidate | None = None
@@ -106,6 +115,9 @@ class Worker:
         plugins.register(self._fixture_costs, "gputest-costs")
         plugins.register(self._early_context, "gputest-early-context")
         plugins.register(self._faults, "gputest-faults")
+        if isinstance(seeding := plugins.get_plugin(Seeding.NAME), Seeding):
+            seeding.fixture_seed = self._assignment.order.fixture_seed
+            seeding.on_fixture_seed_used = lambda: self._link.tell(messages.UsedFixtureSeed())
         if scratch := self._assignment.preloaded.scratch:
             plugins.register(SharedRewriting(scratch), "gputest-rewriting")
         if dry_run := self._assignment.dry_run:
@@ -175,8 +187,9 @@ class Worker:
     def _first_test(self) -> str | None:
         preloaded = self._assignment.preloaded
         self._compiles.settle()
+        preloaded.shadows.stop_watching_imports()
         if missed := preloaded.missed_changes(os.environ) + self._early_context.finish():
-            self._link.tell(messages.NeedsColdStart(missed))
+            self._link.tell(messages.NeedsColdStart(why_variables_need_a_cold_start(missed)))
             return None
         order = self._assignment.order
         if order.check_gpu and order.gpus and (why := cuda_driver.why_gpu_is_unusable()):
@@ -214,9 +227,10 @@ class Worker:
             self._link.tell(messages.Interrupted(str(reason), 1 if session.shouldfail else 2))
             self._must_wait = True
             return None
-        if self._must_wait or self._next is None or self._next.nodeid is None:
+        is_broken = self._interrupting.timed_out or health.is_broken(self._config)
+        if is_broken or self._must_wait or self._next is None or self._next.nodeid is None:
             self._must_wait = True
-            return self._ask(messages.TestEnded(True, *costs)).nodeid
+            return self._ask(messages.TestEnded(True, *costs, is_broken)).nodeid
         self._link.tell(messages.TestEnded(False, *costs), more_follows=True)
         return self._next.nodeid
 
@@ -255,13 +269,19 @@ class Worker:
         if finding.compiler_missing and self._plan.machine.compiler is None:
             self._link.tell(messages.Refused(NO_COMPILER))
             pytest.exit(NO_COMPILER)
-        if finding.gpu_unavailable and self._assignment.order.gpus:
+        self._assignment.preloaded.shadows.check()  # A fixture or a test may have added a path.
+        gpus = self._plan.machine.devices.gpus
+        gpu_taken = finding.gpu_unavailable and len(gpus) > 1 and any(g.one_process for g in gpus)
+        if gpu_taken:
+            finding.gpu_unavailable = False
+        elif finding.gpu_unavailable and self._assignment.order.gpus:
             finding.gpu_unavailable = False
             if why := cuda_driver.why_gpu_is_unusable():
                 self._link.tell(messages.GpuLost(why))
                 pytest.exit(why)
-        self._must_wait |= report.failed or finding.cause is Cause.OUT_OF_MEMORY
+        self._must_wait |= report.failed or gpu_taken or finding.cause is Cause.OUT_OF_MEMORY
         phase = self._writer.phase(report, finding)
+        phase.gpu_taken = gpu_taken
         # Each write wakes the controller. After these two, the next message comes at once.
         is_routine = report.passed and report.when != "setup" and not phase.subtest
         self._link.tell(phase, more_follows=is_routine)
@@ -269,12 +289,14 @@ class Worker:
     def pytest_warning_recorded(
         self, warning_message: warnings.WarningMessage, when: str, nodeid: str
     ) -> None:
+        classes = (each for each in warning_message.category.__mro__ if issubclass(each, Warning))
         warning = messages.WarningRaised(
-            warning_message.category.__name__,
+            tuple((each.__module__, each.__qualname__) for each in classes),
             output.clip(str(warning_message.message), 1000),
             warning_message.filename,
             warning_message.lineno,
             nodeid,
+            when,
         )
         if self._collected:
             self._link.tell(warning)

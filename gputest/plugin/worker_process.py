@@ -17,6 +17,7 @@ from gputest.plugin.bootstrap import Bootstrap
 from gputest.plugin.breakdowns import breakdown
 from gputest.plugin.compiles import Compiles
 from gputest.plugin.early_context import EarlyContext
+from gputest.plugin.interrupting import Interrupting
 from gputest.plugin.phases import plain
 from gputest.plugin.worker import Assignment, Worker
 
@@ -49,6 +50,8 @@ def run_session(channel: Any) -> None:
     if plan.bench:
         del os.environ["PYTEST_XDIST_WORKER"]  # pytest-benchmark turns itself off when it sees it.
     scratch = assignment.preloaded.scratch
+    assignment.preloaded.shadows.watch(lambda reason: link.tell(messages.NeedsColdStart(reason)))
+    interrupting = Interrupting(link)
     early_context = EarlyContext(plan, assignment.order, scratch, link)
     compiles = Compiles(
         plan, assignment.invitations, scratch, lambda text: link.tell(messages.Remark(text))
@@ -58,7 +61,9 @@ def run_session(channel: Any) -> None:
         with internals.capturing_into([files.stdout, files.stderr]):
             plugins: list[object] = [Bootstrap(plan)]
             config = internals.worker_config([*args], plugins, workerinput, options.get("basetemp"))
-        worker = Worker(config, assignment, link, compiles, early_context, workerinput[DIST])
+        worker = Worker(
+            config, assignment, link, compiles, early_context, interrupting, workerinput[DIST]
+        )
         config.pluginmanager.register(worker, "gputest-worker")
         if plan.bench:
             bench_worker = BenchWorker(link, plan.machine.devices.gpus)

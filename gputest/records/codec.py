@@ -21,7 +21,17 @@ T = TypeVar("T")
 
 #: Written only where they hold something.
 _RARE_FIELDS: dict[type, tuple[str, ...]] = {
-    Result: ("phase", "signal", "target", "attempts", "compiling", "last_passed", "part", "arch"),
+    Result: (
+        "phase",
+        "signal",
+        "target",
+        "attempts",
+        "compiling",
+        "last_passed",
+        "fixture_seed",
+        "part",
+        "arch",
+    ),
     WorkerEntry: ("part",),
     Record: ("shard", "selection", "gpu_rates", "coverage", "debt", "diagnosis", "parts"),
 }

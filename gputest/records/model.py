@@ -76,6 +76,8 @@ class Result:
     compiling: float = 0.0
     #: For a failure: the commit at which the history last saw it pass.
     last_passed: str | None = None
+    #: Its worker's, if a wider fixture there drew from `random`.
+    fixture_seed: int = 0
     #: In a merged record: the index among `parts` of the run that it is from, and its GPU's kind.
     part: int | None = None
     arch: str | None = None

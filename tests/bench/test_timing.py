@@ -161,7 +161,7 @@ def test_it_takes_the_least_busy_gpu_and_warns_of_company(suite, on_gpus, bench)
         from simulated_gpu import launch
 
         def bench_k(benchmark):
-            assert os.environ["CUDA_VISIBLE_DEVICES"] == "GPU-1000-aaaa"
+            assert os.environ["CUDA_VISIBLE_DEVICES"] == "1,0"
             with open("gpu-processes", "a") as processes:
                 print(1, os.getpid(), file=processes)
             benchmark(launch, "k", 1e-4)

@@ -91,3 +91,19 @@ def test_collection_does_not_wait_for_the_early_context(on_gpus):
     project.tests("open('collected', 'w')", "test_b.py").run("-n1").expect(0, passed=1)
     (project.path / "collected").unlink()
     project.run("-n1", env={"FAKE_GPU_WAITS_FOR": "collected"}).expect(0, passed=1)
+
+
+def test_a_test_that_forks_finds_no_context_that_it_did_not_make(on_gpus):
+    project = on_gpus().tests("import device\ndef test_a(): device.launch()")
+    project.run().expect(0, passed=1)
+    project.tests("""
+        import device
+        def test_a():
+            if not os.fork():
+                os._exit(device.driver.fake_has_context())
+            assert os.wait()[1] == 0
+            device.launch()
+    """)
+    assert "Workers started cold" in project.run().expect(0, passed=1).output
+    for _ in range(2):
+        assert not project.run().expect(0, passed=1).record["notes"]

@@ -1,6 +1,10 @@
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
 import pytest
 
-from gputest.execution.sizing import available_cores
+from gputest.hardware.host import available_cores
 
 LIBRARY = """
 import os
@@ -58,16 +62,69 @@ def test_cutile_reads_a_conftests_settings_and_each_worker_has_its_own_folder(pr
     assert [path.name for path in (project.path / "tmp").glob("[!p]*")] == ["keep"]
 
 
-@pytest.mark.parametrize(("setting", "expected"), [("", "0"), ("seed_inputs = false", None)])
-def test_the_server_that_was_started_ahead_is_used_only_if_it_suits(project, setting, expected):
-    project.write("gputest.toml", setting).tests(f"""
-        import psutil, sys
-        def test_a():
-            assert os.environ.get("PYTHONHASHSEED") == {expected!r}
-            assert bool(sys.flags.hash_randomization) == {expected is None}
-            assert len(psutil.Process().parent().parent().children()) == 1
+SHADOWING = {
+    "setting": {"pytest.ini": "[pytest]\npythonpath = src"},
+    "conftest": {"conftest.py": "import sys\nsys.path.insert(0, 'src')\nfrom library import NEW"},
+    "for one import": {
+        "test_a.py": "import sys\nsys.path.insert(0, 'src')\nimport library\nsys.path.pop(0)"
+    },
+    "fixture": {
+        "conftest.py": """
+            import pytest
+            @pytest.fixture(autouse=True)
+            def built(monkeypatch): monkeypatch.syspath_prepend("src")
+        """
+    },
+    "finder": {
+        "conftest.py": """
+            import importlib.util, sys
+            class Finder:
+                def find_spec(name, path=None, target=None):
+                    if name == "library":
+                        return importlib.util.spec_from_file_location(name, "src/library.py")
+            sys.meta_path.insert(0, Finder)
+        """
+    },
+}
+
+
+@pytest.mark.parametrize("files", SHADOWING.values(), ids=SHADOWING)
+def test_the_suites_own_copy_of_a_preloaded_library_is_the_one_tested(with_library, files):
+    with_library.write("src/library.py", "NEW = 1")
+    for name, text in files.items():
+        with_library.write(name, text)
+    with_library.tests("""
+        @pytest.mark.parametrize("i", range(3))
+        def test_a(i):
+            import library
+            assert library.NEW
     """)
-    project.run().expect(0, passed=1)
+    assert (
+        "cold, because the suite takes library from"
+        in with_library.run().expect(0, passed=3).output
+    )
+
+
+def test_a_checkout_of_cutile_is_tested_in_place_of_the_installed_one(project):
+    project.write("pytest.ini", "[pytest]\npythonpath = src")
+    checkout = project.path / "src/cuda/tile"
+    shutil.copytree(Path(find_spec("cuda.tile").origin).parent, checkout)
+    with (checkout / "__init__.py").open("a") as source:
+        source.write("\ncdiv = int.__floordiv__")
+    project.tests("import cuda.tile as ct\ndef test_a(): assert ct.cdiv(7, 2) == 4")
+    assert project.run().expect(1, failed=1).causes == {"test_a": "assertion"}
+
+
+def test_what_cannot_matter_leaves_workers_warm(project):
+    project.write("torch/test_in_a_folder_of_that_name.py", "def test_b(): pass")
+    project.tests("""
+        os.environ.update(KMP_DUPLICATE_LIB_OK="True", KMP_INIT_AT_FORK="FALSE", KMP_BLOCKTIME="1")
+        import torch
+        def test_a(): pass
+    """)
+    assert not project.run().expect(0, passed=2).record["notes"]
+    project.tests("os.environ['ATEN_CPU_CAPABILITY'] = 'default'", "test_first.py")
+    assert "sets ATEN_CPU_CAPABILITY" in project.run().expect(0, passed=2).output
 
 
 def test_libraries_are_preloaded_with_the_plans_variables(with_library):

@@ -1,15 +1,16 @@
 /* A fake of libnvidia-ml that follows NVML's API reference, for hardware that we lack.
  *
  * FAKE_GPUS holds one "capability,total GiB,free GiB,MIG instances,compute mode" for each board,
- * with ";" between them. FAKE_NVML_INIT is what nvmlInit returns. A capability of 0 is a lost GPU.
+ * with ";" between them. FAKE_NVML_INIT is what nvmlInit returns. A capability of 0 is a lost GPU,
+ * and -1 one that the user has no permission for. With a total of 0 it shares the host's memory.
  * The file that FAKE_GPU_PROCESSES names has a line "board pid" for each process on a GPU.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { OK = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, GPU_IS_LOST = 15 };
-enum { INSUFFICIENT_SIZE = 7, CLOCK_MEM = 2, MAX_MIG = 7 };
+enum { OK = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_FOUND = 6 };
+enum { GPU_IS_LOST = 15, INSUFFICIENT_SIZE = 7, CLOCK_MEM = 2, MAX_MIG = 7 };
 
 typedef struct {
   int board, capability, total, free, migs, mode;
@@ -42,6 +43,7 @@ int nvmlSystemGetDriverVersion(char *out, unsigned size) { return snprintf(out, 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device **out) {
   if (index >= count) return INVALID_ARGUMENT;
   *out = devices[index];
+  if ((*out)->capability < 0) return NO_PERMISSION;
   return (*out)->capability ? OK : GPU_IS_LOST;
 }
 
@@ -50,7 +52,7 @@ int nvmlDeviceGetName(Device *d, char *out, unsigned size) {
 }
 
 int nvmlDeviceGetUUID(Device *d, char *out, unsigned size) {
-  if (d->slot < 0) return snprintf(out, size, "GPU-%d000-aaaa", d->board), OK;
+  if (d->slot < 0) return snprintf(out, size, "GPU-%d0000000-0000-0000-0000-000000000000", d->board), OK;
   return snprintf(out, size, "MIG-%d%d00-bbbb", d->board, d->slot), OK;
 }
 
@@ -60,6 +62,7 @@ int nvmlDeviceGetCudaComputeCapability(Device *d, int *major, int *minor) {
 }
 
 int nvmlDeviceGetMemoryInfo(Device *d, unsigned long long *out) {
+  if (!d->total) return NOT_SUPPORTED;
   unsigned long long unit = (1ull << 30) / (d->slot < 0 ? 1 : d->migs);
   return out[0] = d->total * unit, out[1] = d->free * unit, out[2] = out[0] - out[1], OK;
 }
@@ -82,7 +85,7 @@ int nvmlDeviceGetMigDeviceHandleByIndex(Device *d, unsigned index, Device **out)
 }
 
 int nvmlDeviceGetHandleByUUID(const char *uuid, Device **out) {
-  char own[32];
+  char own[48];
   for (unsigned board = 0; board < count; board++)
     for (int at = 0; at <= devices[board]->migs; at++) {
       nvmlDeviceGetUUID(&devices[board][at], own, sizeof own);

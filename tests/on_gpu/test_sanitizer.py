@@ -92,3 +92,27 @@ def test_sound_kernels_are_green(project, tool):
 def test_doctor_sees_it_attach(project):
     ran = project.gputest("doctor")
     assert "attaches to a CUDA context" in ran.output, ran.output
+
+
+@pytest.mark.skipif(importlib.util.find_spec("cupy") is None, reason="needs cupy")
+def test_cupys_pool_hides_no_overrun(project):
+    project.tests("""
+        import cupy
+        source = 'extern "C" __global__ void fill(int *out) { out[threadIdx.x] = 1; }'
+        @pytest.mark.parametrize("threads", [8, 9])
+        def test_fill(threads):
+            cupy.RawKernel(source, "fill")((1,), (threads,), (cupy.zeros(8, cupy.int32),))
+    """)
+    ran = project.run("-n", "1", "--sanitize=memcheck").expect(1, failed=1, passed=1)
+    assert ran.causes == {"test_fill[9]": "sanitizer"}
+
+
+@pytest.mark.skipif(importlib.util.find_spec("jax") is None, reason="needs jax")
+def test_jax_has_no_pool(project):
+    project.tests("""
+        import jax
+        def test_a():
+            assert jax.numpy.ones(8).sum() == 8
+            assert not (jax.devices("gpu")[0].memory_stats() or {}).get("pool_bytes")
+    """)
+    project.run("-n", "1", "--sanitize=memcheck").expect(0, passed=1)

@@ -124,3 +124,15 @@ def test_what_belongs_to_no_test_blames_none_and_is_no_green(with_stand_in, conf
     ran = project.run("-n", "1", "--sanitize=racecheck").expect(1, passed=3)
     [problem] = ran.record["problems"]
     assert words in problem["message"]
+
+
+def test_a_finding_that_would_not_come_back_is_not_retried(with_stand_in):
+    project = with_stand_in.tests("""
+        import bugs, device
+        def test_a():
+            device.launch()
+            if not os.path.exists("raced"):
+                open("raced", "w")
+                bugs.race(1)
+    """)
+    project.run("-n1", "--sanitize=racecheck", "--retries=2").expect(1, failed=1)

@@ -125,3 +125,39 @@ def test_a_seed_reaches_through_helpers_and_through_fixtures(project):
         def test_a(data): print(data, file=open("test_k-3.json", "w"))
     """)
     assert inputs(project, "--sample-seed=1", "test_k.py") == inputs(project, "test_k.py")
+
+
+def test_the_hash_seed_follows_the_runs(project):
+    project.tests("def test_a(): print(hash('text'), file=open('test_k-3.json', 'w'))")
+    first, again, other = (inputs(project, f"--sample-seed={seed}") for seed in (1, 1, 2))
+    assert first == again != other
+
+
+PORTS = """
+import random
+
+@pytest.fixture(scope="session")
+def port():
+    drawn = random.getrandbits(60)
+    print(drawn, file=open("ports", "a"))
+    return drawn
+
+@pytest.mark.parametrize("i", range(2))
+def test_a(port, i):
+    while len(open("ports").readlines()) < 2:
+        time.sleep(0.01)
+    pytest.fail(f"drew {port}")
+"""
+
+
+def test_workers_draw_apart_and_a_retry_or_a_repro_draws_the_same(project):
+    ran = project.tests(PORTS).run("--retries", "1").expect(1, failed=2)
+    drawn = {name: test["message"].partition("\n")[0] for name, test in ran.tests.items()}
+    assert len(set(drawn.values())) == len(set(project.read("ports").split())) == 2
+    for name, test in ran.tests.items():
+        assert test["attempts"][0]["message"].startswith(drawn[name])
+        (line,) = (each for each in ran.repro_lines if name in each)
+        assert project.paste(line).tests[name]["message"].startswith(drawn[name])
+        assert (
+            project.gputest("repro", test["nodeid"]).tests[name]["message"].startswith(drawn[name])
+        )

@@ -1,5 +1,8 @@
 import pytest
 
+from gputest.config import Config
+from gputest.plan import Timeouts
+
 HANG = "import time; time.sleep(1000)"
 
 
@@ -101,3 +104,70 @@ def test_a_plugins_default_of_no_limit_leaves_ours_in_force(project):
             assert limits.of("", request.node).limit == 600
     """)
     project.run("-p", "no:timeout").expect(0, passed=1)
+
+
+CLEANS_UP = """
+import subprocess
+
+@pytest.fixture(scope="session")
+def wide():
+    yield
+    open("wide", "w")
+
+@pytest.fixture
+def lock(wide):
+    os.mkdir("lock")
+    yield
+    os.rmdir("lock")
+    {teardown}
+
+@pytest.fixture
+def hangs():
+    yield
+    {hang_in_teardown}
+
+@pytest.mark.timeout(1)
+def test_hangs(lock, hangs):
+    print("so far")
+    child = subprocess.Popen(["sleep", "1000"], start_new_session=True)
+    print(child.pid, file=open("child", "w"), flush=True)
+    try:
+        {hang_in_call}
+    except Exception:
+        pass
+    finally:
+        open("finally", "w")
+
+def test_next():
+    import psutil
+    assert not os.path.exists("lock") and os.path.exists("finally") and os.path.exists("wide")
+    child = int(open("child").read())
+    assert not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie"
+"""
+
+
+@pytest.mark.parametrize("phase", ["call", "teardown"])
+def test_a_test_that_times_out_cleans_up_first(project, phase):
+    parts = {"hang_in_call": "pass", "hang_in_teardown": "pass", f"hang_in_{phase}": HANG}
+    project.tests(CLEANS_UP.format(teardown="raise OSError('cannot unmount')", **parts))
+    test = project.run("-n", "1").expect(1, failed=1, passed=1).tests["test_hangs"]
+    assert (test["cause"], test["phase"]) == ("timeout", phase)
+    assert "so far" in test["message"]
+    assert "cannot unmount" in test["message"]
+
+
+def test_catching_the_interruption_does_not_make_a_pass(project):
+    project.tests("""
+        @pytest.mark.xfail
+        def test_a():
+            try:
+                time.sleep(1000)
+            except BaseException:
+                pass
+    """)
+    assert project.run("--timeout", "0.5").expect(1, failed=1).causes == {"test_a": "timeout"}
+
+
+@pytest.mark.parametrize(("test", "collect"), [(None, 600), (5, 600), (3600, 3600), (0, 0)])
+def test_a_tests_limit_does_not_shorten_collections(tmp_path, test, collect):
+    assert Timeouts.choose(test, Config(tmp_path)).collect == collect

@@ -8,7 +8,6 @@ parent have a line of their own: signals' numbers go down it, and the exit statu
 
 import contextlib
 import os
-import resource
 import select
 import signal
 import socket
@@ -19,10 +18,13 @@ from typing import NoReturn
 from gputest.execution import output, processes
 from gputest.execution.sanitizer import parent
 from gputest.execution.sanitizer.log import PREFIX
+from gputest.execution.watchdog import TIME_IS_UP
 
 _TICK = 0.1
 #: For the sanitizer to write what it has, after a crash.
 _LAST_WORDS = 10.0
+#: In torch's pool or JAX's, an overrun stays inside one large allocation.
+_NO_POOLS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}
 
 
 def keep(sanitizer: list[str], log: int, worker: list[str]) -> NoReturn:
@@ -33,7 +35,7 @@ def keep(sanitizer: list[str], log: int, worker: list[str]) -> NoReturn:
         with contextlib.suppress(OSError):
             line.send(bytes([number]))
 
-    for number in (signal.SIGINT, output.DUMP_STACK):
+    for number in (signal.SIGINT, output.DUMP_STACK, TIME_IS_UP):
         signal.signal(number, pass_on)
     for file in (far_line.fileno(), log):
         os.set_inheritable(file, True)
@@ -41,8 +43,7 @@ def keep(sanitizer: list[str], log: int, worker: list[str]) -> NoReturn:
     try:
         process = subprocess.Popen(
             [*sanitizer, *script, *worker],
-            # In its pool, an overrun stays inside one large allocation.
-            env=os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
+            env=os.environ | _NO_POOLS,
             close_fds=False,
         )
     except OSError as error:
@@ -55,7 +56,7 @@ def keep(sanitizer: list[str], log: int, worker: list[str]) -> NoReturn:
         _give_up(log, "lost its worker")
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(_LAST_WORDS if status else None)
-    _end_with(status)
+    processes.end_with(status)
 
 
 def _status_of_worker(line: socket.socket, sanitizer: subprocess.Popen[bytes]) -> int | None:
@@ -74,12 +75,3 @@ def _give_up(log: int, what: str) -> NoReturn:
     """The server then kills all that is left."""
     os.pwrite(log, f"\n{PREFIX} compute-sanitizer {what}\n".encode(), os.fstat(log).st_size)
     os._exit(1)
-
-
-def _end_with(status: int) -> NoReturn:
-    if status < 0:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The worker's core is the one to keep.
-        with contextlib.suppress(OSError):  # SIGKILL has no handler to reset.
-            signal.signal(-status, signal.SIG_DFL)
-        signal.raise_signal(-status)
-    os._exit(status)

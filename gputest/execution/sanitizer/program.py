@@ -115,7 +115,7 @@ class Trial:
 def try_on(machine: Machine, sanitizer: Sanitizer) -> Trial:
     """Makes a CUDA context under it, on the first GPU."""
     devices = machine.devices
-    pinned = {"CUDA_VISIBLE_DEVICES": devices.gpus[0].uuid} if devices.need_pinning else {}
+    pinned = devices.variables_for(devices.gpus[:1])
     try:
         log, printed = _run_trial(sanitizer, os.environ | pinned)
     except OSError as error:

@@ -34,7 +34,8 @@ class BenchJson:
     def pytest_benchmark_update_json(
         self, config: pytest.Config, benchmarks: list[Any], output_json: dict[str, Any]
     ) -> None:
-        from gputest.devices import detect_devices, settings_of
+        from gputest.devices import detect_devices
+        from gputest.gpu_state import settings_of
 
         plan = config.stash.get(PLAN, None)
         ours = {

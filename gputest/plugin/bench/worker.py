@@ -5,8 +5,9 @@ from typing import Any
 
 import pytest
 
-from gputest.devices import Gpu, processes_on
+from gputest.devices import Gpu
 from gputest.execution.link import Link
+from gputest.gpu_state import processes_on
 from gputest.plugin import internals
 from gputest.plugin.bench import json_report
 from gputest.plugin.bench.collection import PREFIX

@@ -1,0 +1,1 @@
+"""What NVML, the CUDA driver and Linux say of this machine."""
