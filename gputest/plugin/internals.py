@@ -4,22 +4,26 @@ xdist and execnet are imported late: a plain pytest run may not need them, and p
 plugin that was imported before it started.
 """
 
+import argparse
 import contextlib
+import json
 import os
 import socket
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import pytest
-from _pytest import capture, junitxml, runner, skipping
+from _pytest import cacheprovider, capture, junitxml, runner, skipping
 from _pytest.assertion import rewrite
 from _pytest.assertion.rewrite import AssertionRewritingHook
 from _pytest.config import ConftestImportFailure, _prepareconfig
 from _pytest.mark import MarkMatcher
 from _pytest.mark.expression import Expression
+
+from gputest.nodeids import as_utf8
 
 _EXECUTION_MODEL = "main_thread_only"
 
@@ -32,6 +36,19 @@ def option_dest(parser: pytest.Parser, name: str) -> str | None:
 def option_takes_value(config: pytest.Config, name: str) -> bool:
     action = config._parser.optparser._option_string_actions.get(name)
     return action is not None and action.nargs != 0
+
+
+def parser_of(config: pytest.Config) -> pytest.Parser:
+    return config._parser
+
+
+def actions_of(parser: pytest.Parser) -> dict[str, argparse.Action]:
+    return dict(parser.optparser._option_string_actions)
+
+
+def ini_types(parser: pytest.Parser) -> dict[str, object]:
+    kinds: dict[str, object] = {key: kind for key, (_, kind, _) in parser._inidict.items()}
+    return kinds | {alias: kinds[key] for alias, key in parser._ini_aliases.items()}
 
 
 def list_in_help(parser: pytest.Parser, title: str, text: str) -> None:
@@ -178,6 +195,24 @@ def give_session(reporter: Any, session: pytest.Session) -> None:
     reporter._session = session
 
 
+def allow_any_name() -> None:
+    """In an ASCII locale, pytest cannot put other names in the environment, JUnit or its cache."""
+    module: Any = runner
+    update, mangle = runner._update_current_test_var, junitxml.mangle_test_address
+
+    def update_as_bytes(item: pytest.Item, when: Any) -> None:
+        try:
+            update(item, when)
+        except UnicodeEncodeError:
+            value = f"{item.nodeid} ({when})".replace("\0", "(null)")
+            os.environb[b"PYTEST_CURRENT_TEST"] = value.encode(errors="surrogateescape")
+
+    module._update_current_test_var = update_as_bytes
+    junitxml.mangle_test_address = lambda address: mangle(as_utf8(address))
+    cache: Any = cacheprovider
+    cache.json = SimpleNamespace(load=json.load, dumps=lambda value, **_: json.dumps(value))
+
+
 def junit_writer(config: pytest.Config) -> Any:
     return config.stash.get(junitxml.xml_key, None)
 
@@ -203,9 +238,26 @@ def unconfigure(config: pytest.Config) -> None:
     config._ensure_unconfigure()
 
 
+def _send_any_path() -> None:
+    """execnet refuses the surrogates that stand for a path's bytes outside the locale."""
+    from execnet import gateway_base
+
+    def write(self: Any, text: str) -> None:
+        self._write_byte_sequence(text.encode(errors="surrogatepass"))
+
+    def load(self: Any) -> None:
+        self.stack.append(self._read_byte_string().decode(errors="surrogatepass"))
+
+    module: Any = gateway_base
+    module._Serializer._write_unicode_string = write
+    module.Unserializer.num2func[module.opcode.PY3STRING] = load
+
+
 def _transport(stream: socket.socket) -> Any:
     from execnet.gateway_base import Popen2IO, get_execmodel
 
+    if sys.getfilesystemencoding() != "utf-8":
+        _send_any_path()
     return Popen2IO(stream.makefile("wb"), stream.makefile("rb"), get_execmodel(_EXECUTION_MODEL))
 
 
