@@ -1,10 +1,11 @@
 """Reads `gputest.toml`, or `[tool.gputest]` in `pyproject.toml`."""
 
 import math
+import os
 import re
 import shlex
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,7 @@ class Config:
     isolate_gpus: bool = False
     error_on_import_skip: bool = False
     seed_inputs: bool = True
+    public_options: tuple[str, ...] = ()
     preload: tuple[str, ...] | None = None
     start_method: str = "fork"
     compile_cache: bool = True
@@ -63,15 +65,26 @@ class Config:
     slurm: SlurmSettings = field(default_factory=SlurmSettings)
 
 
-def load_config(folder: Path) -> Config:
-    """The configuration in this folder or the nearest above it that has one."""
-    for root in (folder, *folder.parents):
+def load_config(folder: Path, paths: Sequence[Path] = ()) -> Config:
+    """The nearest configuration above these paths, or else in or above this folder."""
+    file = find_config(paths, folder)
+    if file is None:
+        return Config(root=folder)
+    return _parse(file, _gputest_table(_read(file), whole_file=file.name == "gputest.toml"))
+
+
+def find_config(paths: Sequence[Path], folder: Path | None = None) -> Path | None:
+    """As pytest does, it starts from what the paths have in common."""
+    starts = [Path(os.path.abspath(path)) for path in paths]
+    common = [Path(os.path.commonpath(starts))] if starts else []
+    starts = [*common, *starts, folder or Path.cwd()]
+    for root in dict.fromkeys(each for start in starts for each in (start, *start.parents)):
         own, shared = root / "gputest.toml", root / "pyproject.toml"
-        if own.is_file():
-            return _parse(own, _gputest_table(_read(own), whole_file=True))
-        if shared.is_file() and (table := _gputest_table(_read(shared))) is not None:
-            return _parse(shared, table)
-    return Config(root=folder)
+        if os.path.isfile(own):
+            return own
+        if os.path.isfile(shared) and _gputest_table(_read(shared)) is not None:
+            return shared
+    return None
 
 
 def parse_workers(value: object) -> int | None:
@@ -179,6 +192,12 @@ def _argument(value: Any) -> str:
     return _text(value)
 
 
+def _option_name(value: Any) -> str:
+    if not re.fullmatch(r"-{0,2}\w[^\s=,]*", _text(value)):
+        raise UsageError(f'expected the name of one option, such as "--sort-key", not {value!r}.')
+    return _text(value)
+
+
 def _arguments(value: Any) -> tuple[str, ...]:
     if not isinstance(value, str):
         return _one_or_more(_argument)(value)
@@ -228,6 +247,7 @@ _KEYS: dict[str, Callable[[Any], Any]] = {
     "isolate_gpus": _flag,
     "error_on_import_skip": _flag,
     "seed_inputs": _flag,
+    "public_options": _one_or_more(_option_name),
     "preload": _one_or_more(_text),
     "start_method": _start_method,
     "compile_cache": _flag,

@@ -113,6 +113,7 @@ class Plan:
     first_pass: bool = True
     #: That of the first worker. The others count on from it.
     fixture_seed: int = 0
+    public_options: tuple[str, ...] = ()
 
     @property
     def workload_before(self) -> Workload | None:

@@ -1,6 +1,7 @@
 """The `gputest` command."""
 
 import gc
+import os
 import sys
 import traceback
 from typing import NoReturn
@@ -21,6 +22,8 @@ from gputest.cli.commands import (
     run,
 )
 from gputest.errors import ExitCode, UsageError, as_exit_status
+
+_FOLDER_IS_GONE = "The working folder has been deleted. Change to one that exists."
 
 
 @click.group(
@@ -45,6 +48,16 @@ def commands(context: click.Context) -> None:
     """Runs pytest suites of GPU kernels: sampled, in parallel, one failure for each fault."""
     if context.invoked_subcommand is None:
         click.echo(context.get_help())
+    elif _folder_is_gone():
+        raise UsageError(_FOLDER_IS_GONE)
+
+
+def _folder_is_gone() -> bool:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return True
+    return False
 
 
 def main() -> NoReturn:
@@ -66,7 +79,10 @@ def _exit_code() -> int:
         return ExitCode.USAGE
     except (click.Abort, KeyboardInterrupt):
         return ExitCode.INTERRUPTED
-    except Exception:
+    except Exception as error:
+        if isinstance(error, FileNotFoundError) and _folder_is_gone():
+            click.echo(f"Error: {_FOLDER_IS_GONE}", err=True)
+            return ExitCode.USAGE
         traceback.print_exc()
         click.echo("This is a bug in gputest. Please report it, with the text above.", err=True)
         return ExitCode.BUG

@@ -9,6 +9,7 @@ import click
 
 from gputest.architectures import Arch, parse_arch
 from gputest.errors import UsageError
+from gputest.nodeids import as_utf8
 from gputest.quantities import parse_duration
 from gputest.selection.seeds import parse_seed
 from gputest.selection.shards import MAX_SHARDS, Shard, parse_shard
@@ -51,6 +52,8 @@ class Request:
     only: tuple[str, ...] | None = None
     #: The UUID of the one GPU that gets workers.
     only_gpu: str | None = None
+    #: Where to seek the configuration, in place of the paths.
+    root: Path | None = None
 
     def check_sampling(self) -> None:
         if self.no_sample and self.sample:
@@ -77,11 +80,17 @@ class PytestCommand(click.Command):
             else:
                 theirs.append(arg)
         super().parse_args(ctx, own)
-        ctx.params["pytest_args"] = tuple(theirs)
+        ctx.params["pytest_args"] = tuple(map(_as_in_sources, ["", *theirs], theirs))
         return []
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[OPTIONS] [PATHS AND NODE IDS] [PYTEST OPTIONS]"]
+
+
+def _as_in_sources(before: str, arg: str) -> str:
+    """Tests are named in UTF-8 whatever the locale. Their files are named as it has them."""
+    file, separator, name = arg.partition("::")
+    return as_utf8(arg) if "-k" in (before, arg[:2]) else file + separator + as_utf8(name)
 
 
 def checked(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:

@@ -26,6 +26,7 @@ from gputest.execution.preload import (
 from gputest.execution.sanitizer import program as sanitizer
 from gputest.plan import Machine, Plan, Timeouts
 from gputest.records import provenance
+from gputest.records.arguments import Hider
 from gputest.records.failures import open_in
 from gputest.records.history import NEXT_SEED, History
 from gputest.records.model import GpuEntry, Options, Record
@@ -71,7 +72,9 @@ def make_plan(
     own_timeout = lane.timeout if request.timeout is None else request.timeout
     run_id = new_run_id()
     timings = TimingsFile(state, on_gpu=bool(machine.devices.gpus))
-    choice = (lane, request.no_sample, request.sample, targets.bundled, *request.pytest_args)
+    # Even a hash of a value would let it be guessed.
+    shown_args = Hider(config.public_options).hide(request.pytest_args)
+    choice = (lane, request.no_sample, request.sample, targets.bundled, *shown_args)
     choice += (request.shard.count,) if request.shard else ()
     uses_cache = config.compile_cache and not request.no_compile_cache
     plan = Plan(
@@ -108,10 +111,11 @@ def make_plan(
         only=request.only,
         sanitize=request.sanitize,
         bench=command == "bench",
+        public_options=config.public_options,
     )
     record = _empty_record(plan, request, targets, own_timeout)
     record.id, record.command, record.seed_source = run_id, command, seed_source
-    record.commit = commit
+    record.commit, record.pytest_args = commit, shown_args
     record.open_failures = open_in(given) if given else {}
     return plan, record, timings
 
@@ -165,6 +169,7 @@ def _check_cutile(machine: Machine, asked_for: bool) -> None:
 
 def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float | None) -> Record:
     machine, devices = plan.machine, plan.machine.devices
+    threads = {name: held for name, held in plan.variables.items() if name == provenance.THREADS}
     return Record(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         seed=plan.seed,
@@ -182,14 +187,15 @@ def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float
             budget=request.budget,
             sanitize=request.sanitize,
             max_age=request.max_age,
+            start_method=request.start_method if plan.start_method == "fork" else "spawn",
+            no_compile_cache=request.no_compile_cache,
         ),
         shard=request.shard,
-        pytest_args=provenance.without_secrets(request.pytest_args),
         gpus=[GpuEntry(gpu.name, str(gpu.arch), gpu.total_memory) for gpu in devices.gpus],
         why_no_gpu=devices.why_none or None,
         compiler=machine.compiler.path if machine.compiler else None,
         versions=versions_of(machine),
-        environment=provenance.recorded_environment(os.environ),
+        environment=provenance.recorded_environment(os.environ) | threads,
         tests=[],
     )
 

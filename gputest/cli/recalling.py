@@ -1,24 +1,36 @@
 """Completes a `repro` command line from a record, taking only what cannot do harm."""
 
+import heapq
 import os
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gputest.architectures import parse_arch
 from gputest.cli import targets
+from gputest.cli.checking import Expected
+from gputest.cli.keeping import kept_under
 from gputest.cli.options import SANITIZER_TOOLS, Request
-from gputest.config import Config, load_config
+from gputest.cli.restoring import options_not_given, set_variables, with_hidden_values
+from gputest.config import START_METHODS, Config
 from gputest.devices import detect_devices
 from gputest.errors import UsageError
 from gputest.nodeids import file_of
 from gputest.quantities import plural
 from gputest.records.model import Outcome, Record, Result
-from gputest.records.provenance import RECORDED_VARIABLES
-from gputest.records.state import StateFolder, load_record
+from gputest.records.state import StateFolder, load_record, spare
 from gputest.selection.seeds import parse_seed
+
+
+@dataclass(frozen=True)
+class Carried:
+    """What a printed line has beside the options of a run."""
+
+    variables: Mapping[str, str]
+    kept: str | None
+    failed_on_gpu: bool
 
 
 @dataclass(frozen=True)
@@ -28,25 +40,56 @@ class Recalled:
     #: The part of it that the request comes from, if the user named the record.
     named_run: Record | None
     notes: list[str]
+    expected: Expected
 
 
-def recall(request: Request, record_file: Path | None, for_diagnosis: bool = False) -> Recalled:
-    config = load_config(Path.cwd())
-    state = StateFolder(config.root)
-    paths = targets.paths_in(request.pytest_args)
+def recall(
+    request: Request, record_file: Path | None, carried: Carried, for_diagnosis: bool = False
+) -> Recalled:
+    typed_request, kept = request, kept_under(carried.kept)
+    request = replace(request, pytest_args=with_hidden_values(request.pytest_args, kept))
+    config = targets.config_for(request.pytest_args, request.root)
+    # A run of the whole suite goes by the working directory, and so leaves its record there.
+    of_folder = targets.config_for((), request.root)
+    states = [StateFolder(root) for root in dict.fromkeys([config.root, of_folder.root])]
+    paths = targets.suite_paths_in(request.pytest_args)
     nodeids = [path for path in paths if "::" in path]
     if record_file is not None:
         record: Record | None = load_record(record_file)
     else:
-        record = _find_record(state, nodeids, request.sample_seed)
-    notes, run = [], None
-    if record is not None:
-        run = _run_to_repeat(record, nodeids, request)
-        notes = _not_applied(run, request, run.repro_args if nodeids else run.pytest_args)
+        record = _find_record(states, nodeids, request.sample_seed)
+    run = record and _run_to_repeat(record, nodeids, request)
+    kept = kept or kept_under(run.options.kept if run else None)
+    notes = set_variables(carried.variables, run, kept)
+    if carried.kept and kept is None:
+        notes.append("What that run kept, such as its choice of GPUs, is not on this machine.")
+    failures, lacking = set(), list[str]()
+    if record is not None and run is not None:
+        if run.options.root == os.path.relpath(of_folder.root):
+            config = of_folder
+        lacking, given = options_not_given(run, request.pytest_args)
+        if lacking and given is not None:
+            notes.append(f"Given to pytest as in that run: {shlex.join(lacking)}")
+            request, lacking = replace(request, pytest_args=(*request.pytest_args, *given)), []
+        elif lacking:
+            notes.append(
+                f"That run also gave pytest this, which is not applied: {shlex.join(lacking)}"
+            )
+        if not (nodeids or run.whole_lane or record_file) and run.pytest_args:
+            notes.append(
+                f"That run's paths and filters are not applied: {shlex.join(run.pytest_args)}"
+            )
+        failures = {
+            each.nodeid
+            for each in _results_like(run, record)
+            if each.outcome.went_wrong and (not nodeids or _is_named(each, nodeids))
+        }
         replays = record_file is not None and not (nodeids or _chooses_anew(request, run))
         request = _with_options_of(run, request, config, whole_sample=not nodeids)
         if not nodeids:
             notes += _failures_elsewhere(record, run)
+        if not nodeids and _chooses_anew(typed_request, run):
+            failures = set()
         if replays and (only := tuple(each.nodeid for each in _results_like(run, record))):
             # No seed tells of a shard, a budget, or the failures that ran on top of the sample.
             request = replace(request, only=only, no_sample=True, sample=None)
@@ -57,7 +100,7 @@ def recall(request: Request, record_file: Path | None, for_diagnosis: bool = Fal
             for case in (_failed_cases_of(arg, record) if arg in nodeids else [arg])
         ]
         request = replace(request, pytest_args=tuple(args))
-        paths = targets.paths_in(args)
+        paths = targets.suite_paths_in(args)
         nodeids = [path for path in paths if "::" in path]
     if nodeids and nodeids == paths:
         lane = request.lane or (None if request.run_slow else "all")
@@ -68,9 +111,15 @@ def recall(request: Request, record_file: Path | None, for_diagnosis: bool = Fal
             request, lane=lane, no_sample=request.no_sample or whole, pytest_args=unfiltered
         )
     if for_diagnosis and record_file is None:
-        record = _run_with_others(state, nodeids, request.sample_seed)
+        record = _run_with_others(states, nodeids, request.sample_seed)
     named = replace(run, sources=record.sources) if record_file and record and run else None
-    return Recalled(request, record, named, notes)
+    on_gpu = carried.failed_on_gpu or bool(failures and run and run.gpu)
+
+    def earlier_runs() -> Iterator[Record]:
+        return _runs_that_failed(states, nodeids, request.sample_seed) if not run else iter(())
+
+    expected = Expected(nodeids, frozenset(failures), on_gpu, lacking, earlier_runs)
+    return Recalled(replace(request, root=config.root), record, named, notes, expected)
 
 
 def _chooses_anew(request: Request, run: Record) -> bool:
@@ -114,9 +163,11 @@ def _run_to_repeat(record: Record, nodeids: Sequence[str], request: Request) -> 
     return record.run_of(best) if best else record.parts[0]
 
 
-def _run_with_others(state: StateFolder, nodeids: Sequence[str], seed: int | None) -> Record | None:
+def _run_with_others(
+    states: Sequence[StateFolder], nodeids: Sequence[str], seed: int | None
+) -> Record | None:
     """The latest in which the case went wrong with this seed, and did not run alone."""
-    for _, record in state.records():
+    for _, record in _newest_first(states):
         for result in record.tests if len(record.tests) > 1 else ():
             if (
                 result.outcome.went_wrong
@@ -125,6 +176,15 @@ def _run_with_others(state: StateFolder, nodeids: Sequence[str], seed: int | Non
             ):
                 return record
     return None
+
+
+def _runs_that_failed(
+    states: Sequence[StateFolder], nodeids: Sequence[str], seed: int | None
+) -> Iterator[Record]:
+    for _, record in _newest_first(states):
+        failures = (each for each in record.tests if each.outcome.went_wrong)
+        runs = (record.run_of(each) for each in failures if _is_named(each, nodeids))
+        yield from (run for run in runs if run.seed == seed)
 
 
 def _failed_cases_of(test: str, record: Record) -> list[str]:
@@ -142,27 +202,35 @@ def _where_it_is(nodeid: str, typed: dict[str, str]) -> str:
     return target if usable and not os.path.exists(file) else nodeid
 
 
-def _find_record(state: StateFolder, nodeids: list[str], seed: int | None) -> Record | None:
-    if seed is not None:
-        if nodeids:
-            return None  # The printed line carries all that matters.
-        runs = (record for _, record in state.records() if record.command != "repro")
-        return next((record for record in runs if record.seed == seed), None)
-    if not nodeids:
+def _newest_first(states: Sequence[StateFolder]) -> Iterator[tuple[Path, Record]]:
+    streams = (state.records() for state in states)
+    return heapq.merge(*streams, key=lambda each: each[0].name, reverse=True)
+
+
+def _find_record(
+    states: Sequence[StateFolder], nodeids: list[str], seed: int | None
+) -> Record | None:
+    if seed is not None and nodeids:
+        return None  # The printed line carries all that matters.
+    if seed is None and not nodeids:
         raise UsageError("Say what to run again: a node id, --sample-seed S, or --run RECORD.")
-    ran_in = None
-    for _, record in state.records():
-        results = [each for each in record.tests if each.outcome is not Outcome.NOT_RUN]
-        for result in (each for each in results if _is_named(each, nodeids)):
-            if result.outcome.went_wrong:
-                return record
-            ran_in = ran_in or record
-    if ran_in is None:
+    found = None
+    for file, record in _newest_first(states):
+        named = [each.outcome for each in record.tests if _is_named(each, nodeids)]
+        has_seed = record.seed == seed and record.command != "repro"
+        if has_seed or any(outcome.went_wrong for outcome in named):
+            found = file, record
+            break
+        if any(outcome is not Outcome.NOT_RUN for outcome in named):
+            found = found or (file, record)
+    if found is not None:
+        spare(found[0])
+    elif nodeids:
         raise UsageError(
-            f"No record in {state.path} has {nodeids[0]}. Give --sample-seed S or --run RECORD, "
-            "or check the id with `gputest list --lane all`."
+            f"No record in {states[0].path} has {nodeids[0]}. Give --sample-seed S or --run "
+            "RECORD, or check the id with `gputest list --lane all`."
         )
-    return ran_in
+    return found[1] if found else None
 
 
 def _with_options_of(
@@ -181,6 +249,9 @@ def _with_options_of(
         error_on_import_skip=request.error_on_import_skip or options.error_on_import_skip,
         bundled=request.bundled or options.bundled,
         compile_only=request.compile_only or options.compile_only,
+        start_method=request.start_method
+        or (options.start_method if options.start_method in START_METHODS else None),
+        no_compile_cache=request.no_compile_cache or options.no_compile_cache,
         sanitize=request.sanitize
         or (options.sanitize if options.sanitize in SANITIZER_TOOLS else None),
     )
@@ -190,17 +261,3 @@ def _with_options_of(
         sample = options.sample if (options.sample or 0) > 0 and not options.no_sample else None
         request = replace(request, sample=sample, no_sample=options.no_sample)
     return request
-
-
-def _not_applied(record: Record, request: Request, args: Sequence[str]) -> list[str]:
-    notes = []
-    if not set(args) <= set(request.pytest_args):
-        notes.append(f"That run also gave pytest this, which is not applied: {shlex.join(args)}")
-    differing = [
-        f"{name}={shlex.quote(record.environment[name])}"
-        for name in RECORDED_VARIABLES
-        if record.environment.get(name) not in (None, os.environ.get(name))
-    ]
-    if differing:
-        notes.append(f"That run had these set, and this one does not: {' '.join(differing)}")
-    return notes

@@ -9,33 +9,48 @@ from dataclasses import replace
 from pathlib import Path
 
 from gputest.cli.concluding import show_ending
+from gputest.cli.conditions import Conditions
 from gputest.cli.learning import add_debt, learn_from
 from gputest.cli.options import Request
 from gputest.cli.planning import make_plan, passes_of
-from gputest.cli.targets import paths_in
+from gputest.cli.targets import arguments_from_environment, config_for, paths_in
 from gputest.cli.warnings import warn
-from gputest.config import load_config
 from gputest.cutile.store import KernelStore
 from gputest.errors import ExitCode, UsageError
 from gputest.execution.supervisor import Interruption, NoSession, noting_signals, supervise
 from gputest.nodeids import file_of
 from gputest.records import events
+from gputest.records.arguments import Hider, options_in, with_files_read, words_of
 from gputest.records.building import RecordBuilder
-from gputest.records.codec import encode
+from gputest.records.codec import encode, peek
 from gputest.records.history import History
 from gputest.records.model import Problem, ProblemKind, Record
-from gputest.records.state import StateFolder, replace_file
+from gputest.records.state import StateFolder, refuse_to_overwrite_record, replace_file
 from gputest.records.writing import RecordWriter
 from gputest.reports import github, header, listing, summary
 from gputest.reports.differences import changed_files, show_differences
 from gputest.reports.progress import Progress
 from gputest.reports.screen import Screen
 
+#: pytest answers these without starting a run.
+_QUESTIONS = frozenset(
+    {"--markers", "--fixtures", "--funcargs", "--fixtures-per-test", "--cache-show"}
+    | {"-h", "--help", "-V", "--version"}
+)
+_REPORT_FILES = ("--junitxml", "--junit-xml", "--log-file", "--html", "--report-log", "--debug")
+#: How workers begin when they refuse what was typed.
+_MISTYPED = (
+    "file or directory not",
+    "module or package not",
+    "There is no test",
+    "Wrong expression",
+)
+
 
 class Run:
     def __init__(self, command: str, request: Request, screen: Screen) -> None:
         self._screen = screen
-        config = self.config = load_config(Path.cwd())
+        config = self.config = config_for(request.pytest_args, request.root)
         self.state = StateFolder(config.root)
         self.history = History(self.state, warn)
         self.plan, self.record, self.timings = make_plan(
@@ -44,10 +59,13 @@ class Run:
         self.builder = RecordBuilder(self.record, lambda: time.monotonic() - self.plan.began)
         self.writer: RecordWriter | None = None
         self._progress = Progress(screen, self.record)
+        self._conditions = Conditions(self.record, request.pytest_args, config)
+        self._refused_by_pytest = False
 
     def handle(self, event: events.Event) -> None:
         self.builder.handle(event)
         if self.writer is not None:
+            self._conditions.handle(event)
             self.writer.handle(event)
         self._progress.handle(event)
         self.timings.handle(event)
@@ -69,9 +87,22 @@ class Run:
             if self.record.stop_reason is not None or self.builder.selection is None:
                 break
         exit_code = self.builder.finish()
+        if no_session is not None and not no_session.exit_code and self._was_a_question():
+            exit_code = ExitCode.OK
         if exit_code == ExitCode.NOTHING_SELECTED and self._was_given_benchmarks():
             self.record.notes.append("Benchmarks are not tests. `gputest bench` runs them.")
         return exit_code, no_session
+
+    def _was_a_question(self) -> bool:
+        asked = options_in(with_files_read(self.plan.user_args)) & _QUESTIONS
+        return bool(asked) and not self.record.problems
+
+    @property
+    def was_mistyped(self) -> bool:
+        """Unlike a broken conftest, that says nothing of the code."""
+        problems = self.record.problems
+        by_workers = bool(problems) and all(each.message.startswith(_MISTYPED) for each in problems)
+        return self.builder.selection is None and (self._refused_by_pytest or by_workers)
 
     def _was_given_benchmarks(self) -> bool:
         names = (Path(file_of(path)).name for path in paths_in(self.plan.user_args))
@@ -90,16 +121,21 @@ class Run:
 
     def _without_session(self, ending: NoSession) -> None:
         """pytest's own words are the whole story."""
-        text = ending.output.strip()
+        text, hider = ending.output.strip(), Hider(self.config.public_options)
+        if ending.exit_code:
+            text = hider.scrub(text, [*arguments_from_environment(), *self.plan.user_args])
         if ending.exit_code == ExitCode.USAGE and not self.record.problems:
+            self._refused_by_pytest = any(line.startswith("ERROR: ") for line in text.splitlines())
             if "unrecognized arguments" in text:
                 unknown = text[text.index("unrecognized arguments") :].partition("\n")[0]
+                unknown = " ".join(hider.hide(unknown.split()))  # Some may be from addopts.
                 text = f"{unknown}. See `gputest {self.record.command} --help` and `pytest --help`."
             problem = Problem(ProblemKind.USAGE, text.removeprefix("ERROR: "))
             self.handle(events.ProblemFound(problem))
         elif not self.record.problems:
             self._screen.line(text, whole=True)
-        self.handle(events.RunStopped(text.rpartition("\n")[2], ending.exit_code))
+        reason = text.rpartition("\n")[2] or "A plugin or conftest ended pytest before the run."
+        self.handle(events.RunStopped(reason, ending.exit_code))
 
     def show_listing(self) -> None:
         session, selection = self.builder.session, self.builder.selection
@@ -113,8 +149,15 @@ def run_tests(
     notes: Sequence[str] = (),
     afterwards: Callable[[Record, Screen], None] | None = None,
     repeats: Record | None = None,
+    gaps_in: Callable[[Record], list[str]] = lambda _: [],
 ) -> int:
-    """`afterwards` comes before the summary. It may add to the record, and raise its exit code."""
+    """`afterwards` comes before the summary. It may add to the record, and raise its exit code.
+
+    `gaps_in` gives the reasons why a run without a failure proves nothing.
+    """
+    for word in words_of(with_files_read(request.pytest_args)):
+        if word.option in _REPORT_FILES and word.value:
+            refuse_to_overwrite_record(Path(word.value), word.option)
     if request.slurm is not None:
         from gputest.cli.arrays.submission import run_on_slurm
 
@@ -133,15 +176,24 @@ def run_tests(
         with github.commands_paused(screen):
             exit_code, no_session = run.execute(interruption)
         if builder.list_only or (no_session is not None and exit_code == ExitCode.OK):
-            writer.discard()
+            writer.withdraw()
             run.show_listing()
+            return exit_code
+        if run.was_mistyped and writer.would_displace_a_record:
+            writer.withdraw()
             return exit_code
 
         if repeats is not None:
             record.notes += changed_files(repeats, record)
         if afterwards is not None and builder.selection is not None:
             afterwards(record, screen)
-        run.learn()
+        if record.exit_code in (ExitCode.OK, ExitCode.NOTHING_SELECTED) and (
+            gaps := gaps_in(record)
+        ):
+            record.notes += gaps
+            record.exit_code = record.exit_code or int(ExitCode.USAGE)
+        else:
+            run.learn()
         file, exit_code = writer.finish(), record.exit_code or ExitCode.OK
         if exit_code != ExitCode.USAGE or builder.selection is not None:
             show_ending(screen, record, file)
@@ -155,6 +207,8 @@ def run_tests(
 
 def report_debt(request: Request) -> int:
     """It collects, so that new cases count and removed ones don't."""
+    if request.report_json is not None and not _holds_only_debt(request.report_json):
+        refuse_to_overwrite_record(request.report_json, "--report-json")
     screen = Screen()
     with noting_signals() as interruption:
         run = Run("list", replace(request, arch=(), sanitize=None), screen)
@@ -178,6 +232,11 @@ def report_debt(request: Request) -> int:
                 f"--report-json: cannot write {request.report_json} ({error.strerror})."
             ) from None
     return record.exit_code or ExitCode.OK
+
+
+def _holds_only_debt(file: Path) -> bool:
+    fields = peek(file) or {}
+    return fields.get("command") == "audit" and not fields.get("tests")
 
 
 def list_tests(request: Request, as_json: bool) -> int:

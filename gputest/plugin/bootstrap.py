@@ -1,11 +1,12 @@
 """Puts the plan and gputest's plugin in place as pytest starts, in the controller and workers."""
 
+import sys
 from collections.abc import Generator
 
 import pytest
 
 from gputest.plan import Plan
-from gputest.plugin import entry
+from gputest.plugin import command_line, entry, internals
 from gputest.plugin.bench.controller import BenchController
 from gputest.plugin.settings import PLAN
 
@@ -13,6 +14,11 @@ from gputest.plugin.settings import PLAN
 class Bootstrap:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        if sys.getfilesystemencoding() != "utf-8":
+            internals.allow_any_name()
+
+    def pytest_addoption(self, parser: pytest.Parser) -> None:
+        self._pytests_own = command_line.names_known_to(parser)  # No other plugin is loaded yet.
 
     def pytest_addhooks(self, pluginmanager: pytest.PytestPluginManager) -> None:
         # Its entry point is not enough: a suite may have turned autoloading off.
@@ -22,6 +28,7 @@ class Bootstrap:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None]:
         early_config.stash[PLAN] = self._plan
+        early_config.stash[command_line.PYTESTS_OWN] = self._pytests_own
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)

@@ -1,72 +1,62 @@
 """What pytest's side of the command line means for a run, once pytest has parsed it."""
 
 import os
-import re
-from collections.abc import Iterator, Sequence
 
 import pytest
 
 from gputest.plan import Plan
 from gputest.plugin import internals
+from gputest.records.arguments import Grammar, Shape, with_files_read, words_of
 from gputest.records.events import CommandLineRead
-from gputest.records.provenance import without_secrets
 
-#: Options that choose tests, spread them or shape reports. None changes one test's outcome.
-_NOT_FOR_REPRO = frozenset(
-    {
-        *("-k", "-m", "--deselect", "--ignore", "--ignore-glob", "--pyargs", "--keep-duplicates"),
-        *("--lf", "--last-failed", "--ff", "--failed-first", "--nf", "--new-first", "--lfnf"),
-        *("--sw", "--stepwise", "--sw-skip", "--stepwise-skip", "--cache-clear"),
-        *("-x", "--exitfirst", "--maxfail", "--continue-on-collection-errors"),
-        *("-d", "--dist", "--maxprocesses", "--max-worker-restart", "--basetemp"),
-        *("-v", "--verbose", "-q", "--quiet", "-r", "-l", "--showlocals", "--tb", "--color"),
-        *("--durations", "--durations-min", "--no-header", "--no-summary", "--disable-warnings"),
-        *("--junitxml", "--junit-xml", "--junit-prefix", "--html", "--report-log"),
-        *("--benchmark-json", "--benchmark-save", "--benchmark-autosave", "--benchmark-only"),
-        *("--benchmark-compare", "--benchmark-histogram"),
-        *("-s", "--capture", "--pdb", "--trace", "--no-cov", "--cov", "--cov-report"),
-        *("--cov-fail-under", "--cov-append", "--cov-branch", "--cov-config", "--cov-context"),
-        *("--cov-precision", "--cov-reset", "--no-cov-on-fail"),
-    }
-)
+#: The names of pytest's own options and keys.
+PYTESTS_OWN = pytest.StashKey[frozenset[str]]()
+
 _FILTERS = ("-k", "-m", "--deselect", "--ignore", "--ignore-glob", "--lf", "--last-failed", "--sw")
+#: pytest declares these later than its others. So it does `addopts`, which may hold any option.
+_LATE_KEYS = ("pythonpath", "minversion", "required_plugins")
 
 
-def _options(config: pytest.Config, args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each option's name, and its words on the command line. Paths are left out."""
-    paths = list(config.option.file_or_dir)
-    waiting = list(args)
-    while waiting:
-        words = [waiting.pop(0)]
-        if cluster := re.fullmatch(r"(-[vqxsl])(.+)", words[0]):
-            words, waiting = [cluster[1]], [f"-{cluster[2]}", *waiting]
-        if not words[0].startswith("-"):
-            if words[0] in paths:
-                paths.remove(words[0])
-            continue
-        if internals.option_takes_value(config, words[0]):
-            if waiting and not waiting[0].startswith("-"):
-                words.append(waiting.pop(0))
-            while waiting and not waiting[0].startswith("-") and waiting[0] not in paths:
-                words.append(waiting.pop(0))
-        yield words[0].partition("=")[0] if words[0].startswith("--") else words[0][:2], words
+def names_known_to(parser: pytest.Parser) -> frozenset[str]:
+    return frozenset({*internals.actions_of(parser), *internals.ini_types(parser), *_LATE_KEYS})
 
 
 def meaning_of(config: pytest.Config, plan: Plan) -> CommandLineRead:
-    return CommandLineRead(covers_whole_lane(config, plan), repro_args(config, plan))
-
-
-def repro_args(config: pytest.Config, plan: Plan) -> list[str]:
-    options = _options(config, plan.user_args)
-    return without_secrets(
-        word for name, words in options if name not in _NOT_FOR_REPRO for word in words
+    grammar = _grammar_of(config, plan)
+    ini = str(config.inipath) if config.inipath else None
+    return CommandLineRead(
+        covers_whole_lane(config, plan, grammar), grammar, ini, str(config.rootpath)
     )
 
 
-def covers_whole_lane(config: pytest.Config, plan: Plan) -> bool:
+def _grammar_of(config: pytest.Config, plan: Plan) -> Grammar:
+    """pytest has accepted the command line, so each value is of its option's type or choices."""
+    parser, own = internals.parser_of(config), config.stash[PYTESTS_OWN]
+    grammar = {
+        key: Shape(1, key in own or (kind == "bool" and _is_a_flag(config, key)))
+        for key, kind in internals.ini_types(parser).items()
+    }
+    listed = {name.lstrip("-") for name in plan.public_options}
+    for name, action in internals.actions_of(parser).items():
+        count = (action.nargs or 1) if internals.option_takes_value(config, name) else 0
+        public = (
+            name in own
+            or action.choices is not None
+            or action.type in (int, float)
+            or any(alias.lstrip("-") in listed for alias in action.option_strings)
+        )
+        grammar[name] = Shape(count if isinstance(count, int) else None, public, count == "?")
+    return grammar
+
+
+def _is_a_flag(config: pytest.Config, key: str) -> bool:
+    return str(internals.ini_setting(config, key)).lower() in ("true", "false")
+
+
+def covers_whole_lane(config: pytest.Config, plan: Plan, grammar: Grammar) -> bool:
     if config.getoption("setuponly", False):
         return False
-    if any(name in _FILTERS for name, _ in _options(config, plan.user_args)):
+    if any(word.option in _FILTERS for word in words_of(with_files_read(plan.user_args), grammar)):
         return False
     given = [os.path.realpath(path) for path in config.option.file_or_dir]
     usual = plan.suite_paths or [config.rootpath / path for path in config.getini("testpaths")]

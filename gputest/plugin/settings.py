@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from gputest.errors import UsageError
+from gputest.nodeids import file_of
 from gputest.plugin import shared_options
 from gputest.selection.lanes import BUILT_IN_LANES, Lane
 from gputest.selection.seeds import parse_seed, random_seed, seed_from_ci
@@ -65,7 +66,9 @@ class Settings:
 def wants_seeded_inputs(config: pytest.Config) -> bool:
     from gputest.config import load_config
 
-    return load_config(config.rootpath).seed_inputs
+    folder = config.invocation_params.dir
+    given = (folder / file_of(arg) for arg in config.known_args_namespace.file_or_dir)
+    return load_config(folder, list(filter(os.path.exists, given))).seed_inputs
 
 
 def _plain_seed(config: pytest.Config, options: shared_options.SharedOptions) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from gputest.errors import ExitCode
+from gputest.errors import ExitCode, as_exit_status
 from gputest.nodeids import file_of
 from gputest.quantities import plural
 from gputest.records import events
@@ -12,6 +12,8 @@ from gputest.records.model import Outcome, Problem, ProblemKind, Record, Result,
 from gputest.selection.choosing import LeftOut
 
 MAX_DISTINCT_WARNINGS = 200
+#: What pytest ends with by itself.
+_OWN_VERDICTS = (ExitCode.OK, ExitCode.FAILED, ExitCode.NOTHING_SELECTED)
 _NOT_COLLECTED = "The record has this test, but it was not collected here."
 
 #: Of one test's outcomes in several passes, the one that stands first here is its result.
@@ -52,7 +54,7 @@ class RecordBuilder:
             case events.SessionStarted():
                 self.session = event
             case events.CommandLineRead():
-                record.repro_args, record.whole_lane = event.repro_args, event.whole_lane
+                record.whole_lane = event.whole_lane
             case events.TestsSelected():
                 self._select(event)
             case events.OverBudget(nodeids):
@@ -180,15 +182,28 @@ class RecordBuilder:
             return ExitCode.BUG
         if ProblemKind.USAGE in kinds:
             return ExitCode.USAGE
-        if self._stop_code is not None:
-            return self._stop_code or (ExitCode.FAILED if failed else ExitCode.OK)
-        if failed or missing_results or self._pytest_code is None:
+        if self._stop_code:
+            return as_exit_status(self._stop_code)
+        if self._pytest_code not in (None, *_OWN_VERDICTS):
+            return self._set_by_a_plugin()
+        if failed:
             return ExitCode.FAILED
+        # The suite may ask for 0 at any time. That says nothing of the tests that were left.
+        if self._stop_code is not None:
+            return ExitCode.INTERRUPTED
+        if missing_results or self._pytest_code is None or record.stop_reason:
+            return ExitCode.FAILED
+        if self.selection is None:
+            record.stop_reason = "A plugin or conftest ended the run before tests were collected."
+            return ExitCode.INTERRUPTED
+        if self._pytest_code == ExitCode.FAILED:  # As coverage does.
+            return self._set_by_a_plugin()
         if record.nothing_fit_the_budget:
             return ExitCode.NOTHING_SELECTED
         if self._pytest_code == ExitCode.NOTHING_SELECTED and LeftOut.SHARD in record.left_out:
             return ExitCode.OK
-        # A plugin may still fail the run, as coverage does, or accept an empty one.
-        if self._pytest_code not in (ExitCode.OK, ExitCode.NOTHING_SELECTED):
-            record.notes.append(f"A plugin or conftest set the exit code to {self._pytest_code}.")
-        return self._pytest_code
+        return self._pytest_code  # A plugin may accept an empty run.
+
+    def _set_by_a_plugin(self) -> int:
+        self.record.notes.append(f"A plugin or conftest set the exit code to {self._pytest_code}.")
+        return as_exit_status(self._pytest_code or ExitCode.FAILED)

@@ -69,6 +69,16 @@ def read_record(file: Path) -> Record:
         ) from None
 
 
+def peek(file: Path) -> dict[str, Any] | None:
+    """The fields of the record that this file holds, of whatever schema. None for anything else."""
+    try:
+        document = read_json(file) if file.is_file() else None
+    except (OSError, ValueError):
+        return None
+    is_record = isinstance(document, dict) and {"schema", "seed", "tests"} <= document.keys()
+    return document if is_record else None
+
+
 def read_json(file: Path) -> Any:
     """Raises OSError, or ValueError with the cause."""
     if file.stat().st_size > MAX_SIZE:

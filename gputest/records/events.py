@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gputest.records.arguments import Grammar
 from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
 from gputest.records.model import CompileCounts, Problem, Result
@@ -43,7 +44,10 @@ class CommandLineRead:
     """What pytest's side of it means, now that pytest has parsed it."""
 
     whole_lane: bool
-    repro_args: list[str]
+    grammar: Grammar
+    #: pytest's configuration file, and its rootdir.
+    ini: str | None
+    rootdir: str
 
 
 @dataclass(frozen=True)

@@ -169,6 +169,14 @@ class Options:
     budget: float | None = None
     sanitize: str | None = None
     max_age: float | None = None
+    #: Only if it was typed, or is not the usual one.
+    start_method: str | None = None
+    no_compile_cache: bool = False
+    #: The key to what the user's machine keeps of the command line, and whether GPUs are in that.
+    kept: str | None = None
+    chose_gpus: bool = False
+    #: The configuration's folder, if a test's own path would lead to another.
+    root: str | None = None
 
 
 @dataclass(kw_only=True)

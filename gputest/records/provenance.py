@@ -4,58 +4,39 @@ import contextlib
 import importlib.metadata
 import os
 import platform
-import re
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import gputest
 
-RECORDED_VARIABLES = (
+THREADS = "OMP_NUM_THREADS"
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+#: They can change an outcome, and mean the same on every machine.
+CARRIED_VARIABLES = (
     "CUBLAS_WORKSPACE_CONFIG",
     "CUDA_DEVICE_ORDER",
     "CUDA_LAUNCH_BLOCKING",
     "CUDA_TILE_COMPILER_TIMEOUT_SEC",
-    "CUDA_VISIBLE_DEVICES",
+    "MKL_NUM_THREADS",
     "NVIDIA_TF32_OVERRIDE",
+    THREADS,
+    "OPENBLAS_NUM_THREADS",
     "PYTHONHASHSEED",
     "PYTORCH_ALLOC_CONF",
     "PYTORCH_CUDA_ALLOC_CONF",
     "TRITON_INTERPRET",
     "XLA_PYTHON_CLIENT_PREALLOCATE",
 )
+RECORDED_VARIABLES = (*CARRIED_VARIABLES, VISIBLE_GPUS)
 _LIBRARIES = (
     "pytest", "pytest-xdist", "torch", "cuda-tile", "numpy", "triton", "jax",
     "cupy-cuda13x", "cupy-cuda12x",
 )  # fmt: skip
-_SECRET_NAME = re.compile(r"(token|secret|passw(or)?d|credentials?|[-_]auth|key)$", re.IGNORECASE)
-_URL_LOGIN = re.compile(r"(?<=://)[^/@\s]+@")
-HIDDEN = "<hidden>"
 
 
 def recorded_environment(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: environment[name] for name in RECORDED_VARIABLES if name in environment}
-
-
-def without_secrets(args: Iterable[str]) -> list[str]:
-    """The arguments, less the values of options such as `--api-token`, and logins in URLs."""
-    kept = []
-    hide_next = False
-    for arg in args:
-        name, equals, value = arg.partition("=")
-        is_secret = name.startswith("--") and bool(_SECRET_NAME.search(name))
-        if hide_next and not arg.startswith("-") and not _is_a_size(arg):
-            kept.append(HIDDEN)
-        elif is_secret and equals and not _is_a_size(value):
-            kept.append(f"{name}={HIDDEN}")
-        else:
-            kept.append(_URL_LOGIN.sub(f"{HIDDEN}@", arg))
-        hide_next = is_secret and not equals
-    return kept
-
-
-def _is_a_size(value: str) -> bool:
-    return value.isdecimal() and len(value) < 6
 
 
 def library_versions() -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The state folder: where it is, how files in it are replaced, and the records that it keeps."""
 
 import contextlib
+import fcntl
 import json
 import os
 import secrets
@@ -10,10 +11,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gputest.errors import UsageError
-from gputest.records.codec import decode, read_record
+from gputest.records.codec import decode, peek, read_record
 from gputest.records.model import Record, Result
 
 RECORDS_KEPT = 50
+
+#: The real paths of the records that this command was given. It must leave them as they are.
+_given: set[str] = set()
 
 
 def new_run_id() -> str:
@@ -41,8 +45,26 @@ def journal_of(record_file: Path) -> Path:
     return record_file.with_suffix(".journal")
 
 
+def spare(file: Path) -> None:
+    _given.add(os.path.realpath(file))
+
+
+def was_given(file: Path) -> bool:
+    return os.path.realpath(file) in _given
+
+
+def refuse_to_overwrite_record(file: Path, option: str) -> None:
+    if peek(file) is not None:
+        raise UsageError(f"{file} is a record, which would be lost. Give {option} another file.")
+
+
 def load_record(file: Path) -> Record:
     """The record and, if its run has not ended, the results since it was last written."""
+    spare(file)
+    return _load(file)
+
+
+def _load(file: Path) -> Record:
     record = read_record(file)
     if record.exit_code is None:
         position = {result.nodeid: index for index, result in enumerate(record.tests)}
@@ -77,20 +99,40 @@ class StateFolder:
         """The readable records, newest first."""
         for file in self._record_files():
             with contextlib.suppress(UsageError):
-                yield file, load_record(file)
+                yield file, _load(file)
 
     def latest_file(self) -> Path | None:
         return next(iter(self._record_files()), None)
 
-    def prune(self) -> None:
-        for file in self._record_files()[RECORDS_KEPT:]:
-            shutil.rmtree(self.log_dir(file.stem), ignore_errors=True)
-            with contextlib.suppress(OSError):
-                journal_of(file).unlink(missing_ok=True)
-                file.unlink()
+    def prune(self, own: Path) -> None:
+        """By when they ended, since a long run starts before many short ones."""
+        ended = (file for file in self._record_files() if not _is_under_way(file))
+        for file in sorted(ended, key=_last_written, reverse=True)[RECORDS_KEPT:]:
+            if file != own and not was_given(file):
+                shutil.rmtree(self.log_dir(file.stem), ignore_errors=True)
+                with contextlib.suppress(OSError):
+                    journal_of(file).unlink(missing_ok=True)
+                    file.unlink()
 
     def _record_files(self) -> list[Path]:
         try:
             return sorted(self._runs.glob("[0-9]*T[0-9]*-????.json"), reverse=True)
         except OSError:
             return []
+
+
+def _is_under_way(file: Path) -> bool:
+    """A run holds a lock on its journal, which goes with it if it is killed."""
+    try:
+        with journal_of(file).open("rb") as journal:
+            fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _last_written(file: Path) -> float:
+    try:
+        return file.stat().st_mtime
+    except OSError:  # Another run has just pruned it.
+        return 0.0

@@ -1,6 +1,7 @@
 """Keeps a run's record on disk while the run goes on. A disk that fails never stops the run."""
 
 import contextlib
+import fcntl
 import tempfile
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import BinaryIO
 from gputest.errors import UsageError
 from gputest.records import events
 from gputest.records.codec import encode
+from gputest.records.copying import RecordCopy
 from gputest.records.model import Record
 from gputest.records.state import StateFolder, journal_of, replace_file
 
@@ -26,9 +28,7 @@ class RecordWriter:
     ) -> None:
         self._record = record
         self._state = state
-        self._copy = copy
-        # A pipe or a device cannot be rewritten, so it gets only the final record.
-        self._live_copy = None if copy and (copy.is_fifo() or copy.is_char_device()) else copy
+        self._copy = RecordCopy(copy) if copy else None
         self._warn = warn
         self._file = state.record_file(record.id)
         self._journal: BinaryIO | None = None
@@ -37,13 +37,26 @@ class RecordWriter:
         #: Set when the file that `--report-json` names could not be written at the end.
         self.copy_error: str | None = None
 
+    @property
+    def would_displace_a_record(self) -> bool:
+        return self._copy is not None and self._copy.held_a_record
+
     def start(self) -> None:
-        if self._live_copy and (error := _try_writing(self._live_copy, encode(self._record))):
-            raise UsageError(f"--report-json: {error}. Choose a file that can be written.")
-        with contextlib.suppress(OSError):
+        if self._copy is not None:
+            try:
+                self._copy.begin(encode(self._record))
+            except OSError as error:
+                with contextlib.suppress(OSError):
+                    self._copy.withdraw()
+                why = _cannot_write(self._copy.file, error)
+                raise UsageError(
+                    f"--report-json: {why}. Choose a file that can be written."
+                ) from None
+        with contextlib.suppress(OSError):  # `finish` reports a folder that is not usable.
             self._state.create()
             replace_file(self._file, encode(self._record))
             self._journal = journal_of(self._file).open("ab", buffering=0)
+            fcntl.flock(self._journal, fcntl.LOCK_EX)
 
     def handle(self, event: events.Event) -> None:
         self._changed = True
@@ -59,8 +72,9 @@ class RecordWriter:
         if self._changed and start >= self._next_write:
             text = encode(self._record)
             _try_writing(self._file, text)
-            if self._live_copy:
-                _try_writing(self._live_copy, text)
+            if self._copy is not None:
+                with contextlib.suppress(OSError):
+                    self._copy.update(text)
             took = time.monotonic() - start
             self._next_write = start + max(_MIN_INTERVAL, took * _INTERVAL_PER_WRITE_TIME)
             self._changed = False
@@ -68,24 +82,42 @@ class RecordWriter:
     def finish(self) -> Path | None:
         """Writes the final record, and returns where it can be read."""
         text = encode(self._record) + "\n"
-        if self._journal is not None:
-            self._journal.close()
-        if self._copy is not None:
-            self.copy_error = _try_writing(self._copy, text)
+        self._finish_copy(text)
         with contextlib.suppress(OSError):
             self._state.create()
-        if error := _try_writing(self._file, text):
+        error = _try_writing(self._file, text)
+        if self._journal is not None:
+            self._journal.close()
+        if error:
             self._warn(
                 f"The state folder is not usable: {error}. Set GPUTEST_STATE_DIR to another."
             )
-            return self._copy if self._copy and not self.copy_error else self._rescue(text)
+            return self._copy.file if self._copy and not self.copy_error else self._rescue(text)
         with contextlib.suppress(OSError):
             journal_of(self._file).unlink()
-        self._state.prune()
+        self._state.prune(self._file)
         return self._file
 
-    def discard(self) -> None:
+    def _finish_copy(self, text: str) -> None:
+        if self._copy is None:
+            return
+        try:
+            if earlier := self._copy.finish(self._record, text):
+                self._warn(f"The record that {self._copy.file} held before is in {earlier}.")
+        except OSError as error:
+            self.copy_error = _cannot_write(self._copy.file, error)
+
+    def withdraw(self) -> None:
         """For a command line that turned out to run no tests, such as `--collect-only`."""
+        self.discard()
+        if self._copy is not None:
+            try:
+                self._copy.withdraw()
+            except OSError as error:
+                self._warn(f"--report-json: {_cannot_write(self._copy.file, error)}.")
+
+    def discard(self) -> None:
+        """Takes the record out of the state folder."""
         if self._journal is not None:
             self._journal.close()
         for file in (self._file, journal_of(self._file)):
@@ -104,5 +136,9 @@ def _try_writing(file: Path, text: str) -> str | None:
     try:
         replace_file(file, text)
     except OSError as error:
-        return f"cannot write {file} ({error.strerror})"
+        return _cannot_write(file, error)
     return None
+
+
+def _cannot_write(file: Path, error: OSError) -> str:
+    return f"cannot write {file} ({error.strerror})"

@@ -1,13 +1,21 @@
 """The command that brings a failure back."""
 
 import shlex
+import sys
 
+from gputest.records.arguments import HIDDEN
 from gputest.records.model import Record, Result
+from gputest.records.provenance import CARRIED_VARIABLES, THREADS
+
+
+def _can_be_shown(text: str) -> bool:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.isprintable() and text.encode(encoding, "replace").decode(encoding) == text
 
 
 def _quoted(text: str) -> str:
     """Always in quotes, so that the line has one form."""
-    if text.isprintable():
+    if _can_be_shown(text):
         return "'" + text.replace("'", "'\"'\"'") + "'"
     try:
         spelt = text.encode(errors="surrogateescape")
@@ -22,6 +30,8 @@ def repro_line(record: Record, result: Result) -> str:
     record = record.run_of(result)
     options = record.options
     words = ["--sample-seed", str(record.seed)]
+    if record.gpu:
+        words.append("--failed-on-gpu")
     if options.bundled:
         words.append("--bundled")
     if options.compile_only:
@@ -34,9 +44,22 @@ def repro_line(record: Record, result: Result) -> str:
         words.append("--error-on-import-skip")
     if options.sanitize:
         words += ["--sanitize", options.sanitize]
+    if options.start_method:
+        words += ["--start-method", options.start_method]
+    if options.no_compile_cache:
+        words.append("--no-compile-cache")
+    for name in CARRIED_VARIABLES:
+        value = record.environment.get(name)
+        if value is not None and (name, value) != (THREADS, "1"):
+            words += ["--env", f"{name}={value}"]
+    if options.root:
+        words += ["--root", options.root]
+    if options.kept and (options.chose_gpus or any(HIDDEN in arg for arg in record.repro_args)):
+        words += ["--kept", options.kept]
     if record.repro_args:
         words += ["--", *record.repro_args]
-    return f"gputest repro {_quoted(result.target or result.nodeid)} {shlex.join(words)}"
+    rest = (shlex.quote(word) if _can_be_shown(word) else _quoted(word) for word in words)
+    return " ".join(["gputest repro", _quoted(result.target or result.nodeid), *rest])
 
 
 def _archs(record: Record, result: Result) -> list[str]:

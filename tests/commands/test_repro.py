@@ -43,10 +43,11 @@ def test_a_line_works_from_a_subfolder_and_carries_what_affects_the_outcome(proj
         """,
         "sub/test_k.py",
     )
+    project.write("gputest.toml", "public_options = ['--tile']").env["OMP_NUM_THREADS"] = "1"
     options = ["--lane", "slow", "--timeout", "1m", "-v", "-k", "test_a", "--tile", "3 2"]
     [line] = project.run("--sample-seed=3", *options, cwd="sub").repro_lines
     assert line == "gputest repro 'test_k.py::test_a' --sample-seed 3 --timeout 60 -- --tile '3 2'"
-    project.execute(["sh", "-c", line], cwd="sub").expect(1)
+    project.paste(line, cwd="sub").expect(1, failed=1)
 
 
 def test_the_seed_comes_from_the_latest_record_in_which_the_case_failed(project):

@@ -8,6 +8,7 @@ from gputest.cli.planning import choose_lane, choose_seed
 from gputest.cli.targets import Targets, paths_in
 from gputest.config import Config
 from gputest.records import provenance
+from gputest.records.arguments import Hider
 from gputest.records.failures import SEED_FOR_TASKS
 from gputest.records.findings import OpenFailures
 from gputest.records.history import History
@@ -38,7 +39,7 @@ def outline_of(
             budget=request.budget,
             sanitize=request.sanitize,
         ),
-        pytest_args=provenance.without_secrets(request.pytest_args),
+        pytest_args=Hider(config.public_options).hide(request.pytest_args),
         commit=commit,
         versions=provenance.library_versions(),
         tests=[],

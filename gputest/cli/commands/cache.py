@@ -67,7 +67,9 @@ def prune(max_size: int | None, older_than: float | None, everything: bool) -> N
 def export(file: Path) -> None:
     """Write the cache to FILE, a gzipped tar archive."""
     from gputest.cutile.archive import export_cache
+    from gputest.records.state import refuse_to_overwrite_record
 
+    refuse_to_overwrite_record(file, "export")
     count = export_cache(_store_and_cap()[0], file)
     click.echo(f"Exported {plural(count, 'kernel')} to {file}.", err=not file.is_file())
 

@@ -48,7 +48,7 @@ def report(record_file: Path | None, page_file: Path | None) -> None:
 
 
 def _write_page(record: "Record", record_file: Path, page_file: Path) -> None:
-    from gputest.records.state import replace_file
+    from gputest.records.state import refuse_to_overwrite_record, replace_file
     from gputest.reports.page.document import page_of
 
     record.debt = record.debt or _debt_from_history(record)
@@ -56,6 +56,7 @@ def _write_page(record: "Record", record_file: Path, page_file: Path) -> None:
     try:
         if page_file.exists() and page_file.samefile(record_file):
             raise UsageError(f"{page_file} is the record itself. Give --html another file.")
+        refuse_to_overwrite_record(page_file, "--html")
         replace_file(page_file, page)
     except (OSError, RuntimeError) as error:  # The latter is Python 3.11's for a loop of links.
         why = error.strerror if isinstance(error, OSError) else error

@@ -17,6 +17,22 @@ from gputest.errors import UsageError
 from gputest.quantities import parse_duration
 
 
+def _parse_variables(
+    _: click.Context, __: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    from gputest.records.provenance import CARRIED_VARIABLES
+
+    variables = {}
+    for text in given:
+        name, equals, variables[name] = text.partition("=")
+        if not equals or name not in CARRIED_VARIABLES:
+            raise UsageError(
+                f"--env takes NAME=VALUE, for one of {', '.join(CARRIED_VARIABLES)}. "
+                "Set any other variable in your shell."
+            )
+    return variables
+
+
 @click.command(cls=PytestCommand)
 @click.option(
     "--run",
@@ -36,17 +52,39 @@ from gputest.quantities import parse_duration
     callback=checked(parse_duration),
     help="The time limit of --diagnose (default 10m).",
 )
+@click.option(
+    "--env",
+    "variables",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_parse_variables,
+    help="Set one of the variables that records hold, such as OMP_NUM_THREADS.",
+)
+@click.option("--kept", metavar="KEY", help="Use the values that this machine kept of a run.")
+@click.option("--failed-on-gpu", is_flag=True, help="Without a GPU, never exit with 0.")
+@click.option(
+    "--root",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Seek gputest's configuration from this folder, and not from the test's.",
+)
 @selection_options
 @execution_options
 @sanitize_option
-def repro(record_file: Path | None, diagnose: bool, **options: Any) -> int:
+def repro(
+    record_file: Path | None,
+    diagnose: bool,
+    variables: dict[str, str],
+    kept: str | None,
+    failed_on_gpu: bool,
+    **options: Any,
+) -> int:
     """Run one case again as it ran before.
 
     Give its node id. Without --sample-seed, the seed comes from the latest record in which it
     failed. With a seed and no node id, that whole sample runs.
     """
     from gputest.cli.diagnosing import command
-    from gputest.cli.recalling import recall
+    from gputest.cli.recalling import Carried, recall
     from gputest.cli.running import run_tests
 
     request = Request(**options)
@@ -55,7 +93,13 @@ def repro(record_file: Path | None, diagnose: bool, **options: Any) -> int:
             "Here --budget is the time limit of --diagnose. "
             "To replay a budgeted run, give its record with --run."
         )
-    recalled = recall(request, record_file, diagnose)
+    recalled = recall(request, record_file, Carried(variables, kept, failed_on_gpu), diagnose)
     if diagnose:
         return command.diagnose(recalled)
-    return run_tests("repro", recalled.request, recalled.notes, repeats=recalled.named_run)
+    return run_tests(
+        "repro",
+        recalled.request,
+        recalled.notes,
+        repeats=recalled.named_run,
+        gaps_in=recalled.expected.gaps_in,
+    )

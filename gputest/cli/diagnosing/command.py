@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from pathlib import Path
 
 from gputest.cli import targets
 from gputest.cli.diagnosing.experiments import Experiments, Unfinished
@@ -12,7 +11,7 @@ from gputest.cli.machine import find_machine
 from gputest.cli.options import Request
 from gputest.cli.recalling import Recalled
 from gputest.cli.running import run_tests
-from gputest.config import Config, load_config, parse_workers
+from gputest.config import Config, parse_workers
 from gputest.errors import ExitCode, UsageError
 from gputest.execution.placement import Placement
 from gputest.execution.supervisor import noting_signals
@@ -42,7 +41,9 @@ def diagnose(recalled: Recalled) -> int:
             _add_diagnosis(record, request, recalled.record, deadline, DiagnosisProgress(screen))
             record.duration = round(record.duration + time.monotonic() - began, 3)
 
-    return run_tests("repro", request, recalled.notes, afterwards, recalled.named_run)
+    return run_tests(
+        "repro", request, recalled.notes, afterwards, recalled.named_run, recalled.expected.gaps_in
+    )
 
 
 def _add_diagnosis(
@@ -60,10 +61,10 @@ def _add_diagnosis(
         diagnosis.tries, diagnosis.failures = 1, int(failed)
     elif failed:
         earlier = record
-    if result.outcome in (Outcome.SKIPPED, Outcome.COMPILED):
+    if result.was_skipped or result.outcome is Outcome.COMPILED:
         diagnosis.notes.append(f"It does not run here: {result.headline}.")
         return
-    experiments, config, gaps = None, load_config(Path.cwd()), []
+    experiments, config, gaps = None, targets.config_for(request.pytest_args, request.root), []
     with noting_signals() as interruption:
         trials = Trials(
             deadline, interruption, StateFolder(config.root).log_dir(record.id), progress.tick
