@@ -25,6 +25,7 @@ def export_cache(store: KernelStore, file: Path) -> int:
     """Returns how many kernels it wrote. Damaged entries are left out."""
     keys = [entry.path.name for entry in store.entries()]
     in_place = file.exists() and not file.is_file()  # A pipe or a device.
+    file = file if in_place else file.resolve()  # A link, such as /dev/stdout, stays one.
     draft = file if in_place else file.with_name(f".{file.name}.{os.getpid()}.tmp")
     count = 0
     try:

@@ -8,8 +8,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 
 from gputest.architectures import Arch
-
-NEEDS_A_DEVICE = "this operation needs a real GPU"
+from gputest.nogpu.wording import NEEDS_A_DEVICE
 
 _SUCCESS, _NOT_SUPPORTED = 0, 801
 _DRIVER_VERSION = 99_000
@@ -56,12 +55,15 @@ def _as_int(word: int) -> int:
 class StubDriver:
     """Has one device for each architecture. `current` is the one that launches go to."""
 
-    def __init__(self, archs: Sequence[Arch]) -> None:
+    def __init__(
+        self, archs: Sequence[Arch], on_launch: Callable[[], None], on_refusal: Callable[[], None]
+    ) -> None:
         self._archs = list(archs)
         self.current = self._archs[0]
         self.launches = 0
-        #: Calls of functions that only a real driver has.
-        self.refusals = 0
+        self._on_launch = on_launch
+        #: Told of each call of a function that only a real driver has.
+        self._on_refusal = on_refusal
         self._alive: list[object] = []
         self._error_text = ctypes.create_string_buffer(NEEDS_A_DEVICE.encode())
         self._get_proc_address = _GetProcAddress(self._look_up)
@@ -105,7 +107,7 @@ class StubDriver:
 
         def call(first: int, second: int, third: int) -> int:
             if action is None:
-                self.refusals += 1
+                self._on_refusal()
                 return _NOT_SUPPORTED
             action(first, second, third)
             return _SUCCESS
@@ -131,3 +133,4 @@ class StubDriver:
 
     def _launch(self, *_: int) -> None:
         self.launches += 1
+        self._on_launch()

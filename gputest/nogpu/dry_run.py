@@ -2,19 +2,43 @@
 
 import contextlib
 import functools
-import subprocess
 import threading
-import traceback
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from gputest.architectures import Arch
 from gputest.children.inviting import Invitations
 from gputest.cutile import internals
 from gputest.imports import when_imported
-from gputest.nogpu.driver import NEEDS_A_DEVICE, StubDriver
-from gputest.nogpu.refusals import NO_DEVICE, ChildRefusals, Refusals
+from gputest.nogpu import comparisons
+from gputest.nogpu.asks import Asks
+from gputest.nogpu.driver import StubDriver
+from gputest.nogpu.escapes import Escape, Escapes, Kind
+from gputest.nogpu.guesses import plain
+from gputest.nogpu.refusals import ChildRefusals
+from gputest.nogpu.wording import NEEDS_A_DEVICE
+
+if TYPE_CHECKING:
+    from gputest.nogpu.unknown import UnknownValues
+
+_QUESTIONS = (
+    *("is_available", "device_count", "is_bf16_supported", "current_accelerator"),
+    *("get_device_capability", "get_device_properties", "get_device_name"),
+)
+
+
+@dataclass
+class Doings:
+    """What a test, an import or a wider fixture has done that would take a GPU."""
+
+    launched: bool = False
+    launch_errors: list[BaseException] = field(default_factory=list)
+    used_the_device: bool = False
+    read_from_device: bool = False
+    escapes: Counter[Escape] = field(default_factory=Counter)
 
 
 class DryRun:
@@ -23,17 +47,17 @@ class DryRun:
 
     def __init__(self, archs: Sequence[Arch], pretends: bool = False) -> None:
         self._pretends = pretends
-        self._driver = StubDriver(archs)
+        self._driver = StubDriver(archs, self._note_launch, self._note_refusal)
         self._lock = threading.RLock()
         self._targets = list(archs)
-        self._launches_at_begin = 0
         self._child_refusals: ChildRefusals | None = None
-        #: What launches have raised since `begin`.
-        self.launch_errors: list[BaseException] = []
-        #: Whether values have been read from a stand-in tensor since `begin`.
-        self.read_from_device = False
-        #: Whether a tensor was too large to be given values, since `begin`.
-        self.left_unfilled = False
+        self._unknown: UnknownValues | None = None
+        #: Storages that the launch under way is to refuse, as it would on a GPU.
+        self._on_the_host: list[object] = []
+        self.asks = Asks()
+        self.escapes = Escapes()
+        #: Since `begin`.
+        self.doings = Doings(escapes=self.escapes.seen)
 
     def install(self) -> None:
         DryRun.installed = self
@@ -46,51 +70,48 @@ class DryRun:
         self._child_refusals = ChildRefusals(invitations, scratch)
 
     @property
-    def refusals(self) -> Refusals:
-        children = self._child_refusals
-        return Refusals(self._driver.refusals, children.count() if children else 0)
+    def refusals_in_children(self) -> int:
+        return self._child_refusals.count() if self._child_refusals else 0
 
     def begin(self, targets: Sequence[Arch]) -> None:
         """Starts a test, whose launches compile for these architectures."""
         self._targets = list(targets)
         self._driver.current = self._targets[0]
-        self._launches_at_begin = self.launches
-        self.launch_errors = []
-        self.read_from_device = self.left_unfilled = False
+        self._count_toward(Doings())
+        if self._unknown:
+            self._unknown.forget_exposed()
 
-    @property
-    def launches(self) -> int:
-        return self._driver.launches
+    def _count_toward(self, doings: Doings) -> None:
+        self.doings, self.escapes.seen = doings, doings.escapes
 
     @property
     def has_launched(self) -> bool:
-        """Since `begin`."""
-        return self.launches > self._launches_at_begin
+        return self.doings.launched
+
+    def _note_launch(self) -> None:
+        self.doings.launched = True
 
     @contextlib.contextmanager
-    def apart(self) -> Iterator[None]:
+    def apart(self) -> Iterator[Doings]:
         """What happens within does not count toward the test under way."""
-        own_launches, read = self.launches - self._launches_at_begin, self.read_from_device
-        self._launches_at_begin, self.read_from_device = self.launches, False
+        tests = self.doings
+        self._count_toward(Doings())
         try:
-            yield
+            yield self.doings
         finally:
-            self._launches_at_begin, self.read_from_device = self.launches - own_launches, read
+            tests.launch_errors += self.doings.launch_errors
+            self._count_toward(tests)
 
-    def wants_a_device(self, error: BaseException, text: str) -> bool:
-        """Whether this error, which has this text, says only that no real GPU is there."""
-        if isinstance(error, AssertionError) and not text.startswith("Torch not compiled"):
-            return False
-        return bool(NO_DEVICE.search(text))
+    def _note_refusal(self) -> None:
+        self.escapes.note(Kind.REFUSAL, "more of the driver than a launch")
 
-    def child_wanted_a_device(self, error: BaseException, captured: str) -> bool:
-        """Whether a process that the test started has said so. It has no stand-ins."""
-        values: list[object] = [error]
-        for frame, _ in traceback.walk_tb(error.__traceback__):
-            values += frame.f_locals.values()
-        kinds = (subprocess.CompletedProcess, subprocess.CalledProcessError)
-        failed = [each for each in values if isinstance(each, kinds) and each.returncode]
-        return any(NO_DEVICE.search(f"{each.stderr or captured}{each.stdout}") for each in failed)
+    def _note_wait(self) -> None:
+        if self.has_launched:
+            self.escapes.note(Kind.WAIT)
+
+    def _note_memory_query(self) -> None:
+        if self.doings.used_the_device:
+            self.escapes.note(Kind.VALUE, "a GPU's memory statistics")
 
     def _answer_queries(self, torch: ModuleType) -> None:
         from gputest.nogpu import torch_cuda
@@ -98,28 +119,37 @@ class DryRun:
         torch_cuda.answer_queries(lambda: self._driver.current)
         if self._pretends:
             torch_cuda.pretend_to_be_available()
+        else:
+            self.asks.watch(torch.cuda, *_QUESTIONS)
+            self.asks.watch(torch.accelerator, *_QUESTIONS)
         # A suite that does not use cuTile has nothing to compile, and keeps the real torch.
-        when_imported("cuda.tile", lambda _: self._stand_in_for_tensors(torch))
+        when_imported("cuda.tile", lambda _: self._stand_in_for_tensors())
 
-    def _stand_in_for_tensors(self, torch: Any) -> None:
+    def _stand_in_for_tensors(self) -> None:
         from gputest.nogpu import tensors, torch_cuda
+        from gputest.nogpu.unknown import UnknownValues
 
-        torch_cuda.stand_in_for_streams()
-        tensors.export_as_device_memory(lambda: self._driver.ordinal)
+        torch_cuda.stand_in_for_streams(self._note_wait)
+        torch_cuda.tell_of_memory_queries(self._note_memory_query)
+        tensors.export_as_device_memory(lambda: self._driver.ordinal, self._on_the_host)
+        self._unknown = UnknownValues(self.escapes, lambda: self._driver.launches)
         tensors.HostTensors(
-            on_read=lambda: setattr(self, "read_from_device", True),
-            on_unfilled=lambda: setattr(self, "left_unfilled", True),
+            self._unknown,
+            on_use=lambda: setattr(self.doings, "used_the_device", True),
+            on_read=lambda: setattr(self.doings, "read_from_device", True),
         ).install()
-        assert_close = torch.testing.assert_close
+        comparisons.adapt_torch(self.escapes)
+        when_imported("numpy", functools.partial(comparisons.adapt_numpy, self.escapes))
+        when_imported(
+            "numpy.testing", functools.partial(comparisons.adapt_numpy_testing, self.escapes)
+        )
 
-        @functools.wraps(assert_close)
-        def assert_close_until_a_launch(*args: Any, **kwargs: Any) -> None:
-            # There is nothing to compare, and the test may have more launches to compile.
-            __tracebackhide__ = True
-            if not self.has_launched:
-                assert_close(*args, **kwargs)
+    def _look_for_host_tensors(self, arguments: object) -> None:
+        # A suite that has heard of no GPU may choose the host for that reason alone.
+        if self._unknown and not self.asks.any_made:
+            from gputest.nogpu.storages import left_on_the_host
 
-        torch.testing.assert_close = assert_close_until_a_launch
+            self._on_the_host[:] = left_on_the_host(arguments)
 
     def _wrap_launch(self, cutile: Any) -> None:
         real_launch = cutile.launch
@@ -127,21 +157,26 @@ class DryRun:
         @functools.wraps(real_launch)
         def launch(stream: Any, /, *args: Any, **kwargs: Any) -> None:
             __tracebackhide__ = True
+            args = tuple(tuple(map(plain, each)) if type(each) is tuple else each for each in args)
             with self._lock:
-                launches_before = self.launches
+                had_launched = self.doings.launched
+                self._look_for_host_tensors(args)
                 try:
                     for target in self._targets:
                         self._driver.current = target
                         real_launch(getattr(stream, "cuda_stream", stream), *args, **kwargs)
                 except Exception as error:
-                    self._driver.launches = launches_before
-                    self.launch_errors.append(error)
+                    self.doings.launched = had_launched
+                    self.doings.launch_errors.append(error)
                     if self._driver.current != self._targets[0]:
                         error.add_note(
                             f"It compiles for {self._targets[0]}, not for {self._driver.current}."
                         )
                     raise
                 finally:
+                    self._on_the_host.clear()
                     self._driver.current = self._targets[0]
+                if self._unknown:
+                    self._unknown.launched(args)
 
         cutile.launch = launch

@@ -3,7 +3,7 @@
 import ctypes
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,9 +11,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 
 from gputest.nogpu import huge
-from gputest.nogpu.driver import NEEDS_A_DEVICE
+from gputest.nogpu.storages import is_on_device, mark_unknown, pin, place, storage_of, tensors_in
+from gputest.nogpu.unknown import READS, UnknownValues
+from gputest.nogpu.wording import HUGE_VALUES, NEEDS_A_DEVICE
 
-_TAG = "_gputest_on_device"
 _CUDA = torch.device("cuda", 0)
 _NOT_ON_THE_HOST = re.compile(r"not implemented for '\w+'|'CPU' backend|DefaultCPUAllocator")
 _ANSWERS: dict[Any, object] = {
@@ -23,50 +24,17 @@ _ANSWERS: dict[Any, object] = {
     torch.Tensor.get_device: 0,
 }
 _ARRAY_INTERFACE = vars(torch.Tensor)["__cuda_array_interface__"].__get__
-_READS = frozenset(
-    [
-        "item",
-        "tolist",
-        "numpy",
-        "equal",
-        "allclose",
-        "__bool__",
-        "__int__",
-        "__float__",
-        "__index__",
-        "__contains__",
-    ]
-)
+_UNINITIALISED = frozenset({"empty", "empty_like", "empty_strided", "new_empty"})
+#: Larger blocks come fresh from the system, and so are zero.
+_MOST_BYTES_REUSED = 32 << 20
 
 
-def is_on_device(value: object) -> bool:
-    storage = _storage(value)
-    return storage is not None and getattr(storage, _TAG, False)
-
-
-def _storage(value: object) -> object:
-    if not isinstance(value, torch.Tensor):
-        return None
-    with torch._C.DisableTorchFunction():
-        try:
-            return value.untyped_storage()
-        except (RuntimeError, NotImplementedError):  # Sparse and wrapped tensors have none.
-            return None
-
-
-def _tensors(value: object) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, tuple | list) and value and not isinstance(value[0], int | float):
-        for element in value:
-            yield from _tensors(element)
-
-
-def _place(value: object, except_views_of: object = ()) -> None:
-    inputs = [_storage(tensor) for tensor in _tensors(except_views_of)]
-    for storage in map(_storage, _tensors(value)):
-        if storage is not None and not any(storage is other for other in inputs):
-            setattr(storage, _TAG, True)
+def _clear(tensor: torch.Tensor) -> None:
+    """What a kernel would have overwritten must not make verdicts vary from run to run."""
+    if tensor.layout is torch.strided and tensor.is_cpu:
+        storage: Any = tensor.untyped_storage()
+        if storage.nbytes() <= _MOST_BYTES_REUSED:
+            storage.fill_(0)
 
 
 def names_cuda(device: object) -> bool:
@@ -78,10 +46,13 @@ def names_cuda(device: object) -> bool:
 class HostTensors(TorchFunctionMode):
     """A tensor counts as on the device when its storage is tagged, so its views do too."""
 
-    def __init__(self, on_read: Callable[[], None], on_unfilled: Callable[[], None]) -> None:
+    def __init__(
+        self, unknown: UnknownValues, on_use: Callable[[], None], on_read: Callable[[], None]
+    ) -> None:
         super().__init__()
         self._on_read = on_read
-        self._on_unfilled = on_unfilled
+        self._on_use = on_use
+        self._unknown = unknown
         self._in_device_backward = False
 
     def install(self) -> None:
@@ -96,7 +67,9 @@ class HostTensors(TorchFunctionMode):
 
         def apply(context: Any, *gradients: Any) -> Any:
             if self._in_device_backward:
-                _place(gradients)
+                place(gradients)
+            if lacking := self._unknown.lacking_in_backward:
+                mark_unknown(gradients, lacking)
             with self:
                 return backward(context, *gradients)
 
@@ -105,30 +78,41 @@ class HostTensors(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
+        __tracebackhide__ = True
         kwargs = dict(kwargs or {})
         name = getattr(func, "__name__", "")
         if func in _ANSWERS:
             return _ANSWERS[func] if is_on_device(args[0]) else func(*args, **kwargs)
+        if name in ("data_ptr", "__dlpack__") or func == _ARRAY_INTERFACE:
+            self._unknown.expose(args[0])
+        return self._unknown.follow(
+            lambda: self._call(func, name, args, kwargs), func, name, args, kwargs
+        )
+
+    def _call(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        __tracebackhide__ = True
         if name in ("to", "cuda", "cpu") and isinstance(args[0], torch.Tensor):
             return self._move(name, args[0], args[1:], kwargs)
         if func == _ARRAY_INTERFACE and is_on_device(args[0]):
             self._on_read()  # Whoever asks will look at the memory.
             return {**args[0].detach().numpy().__array_interface__, "version": 2}
         if name == "pin_memory":
-            return args[0].clone()
+            pin(pinned := args[0].clone())
+            return pinned
         if name == "record_stream":
             return None
-        kwargs.pop("pin_memory", None)
+        is_pinned = kwargs.pop("pin_memory", None)
 
-        inputs = [tensor for value in (*args, *kwargs.values()) for tensor in _tensors(value)]
+        inputs = [tensor for value in (*args, *kwargs.values()) for tensor in tensors_in(value)]
         from_device = any(map(is_on_device, inputs))
         device = kwargs.get("device")
         if device is None and func in default_device._device_constructors():
             device = default_device.CURRENT_DEVICE
         to_device = from_device if device is None else names_cuda(device)
         if names_cuda(device):
+            self._on_use()
             kwargs["device"] = "cpu"
-        if from_device and name in _READS:
+        if from_device and name in READS:
             self._on_read()
         if from_device and name == "unbind":
             huge.refuse_endless_rows(*args, **kwargs)
@@ -137,7 +121,6 @@ class HostTensors(TorchFunctionMode):
 
         try:
             if to_device and huge.is_huge_work(name, inputs, args, kwargs):
-                self._on_unfilled()
                 result = huge.without_values(func, name, args, kwargs)
             else:
                 result = func(*args, **kwargs)
@@ -147,8 +130,12 @@ class HostTensors(TorchFunctionMode):
             raise
         if name in ("as_tensor", "asarray") and to_device != from_device:
             result = result.clone()  # They hand back the memory that they were given.
+        if to_device and name in _UNINITIALISED and type(result) is torch.Tensor:
+            _clear(result)
         if to_device:
-            _place(result, except_views_of=inputs)
+            place(result, except_views_of=inputs)
+        elif is_pinned:
+            pin(result)
         return result
 
     def _move(self, name: str, tensor: torch.Tensor, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -172,13 +159,13 @@ class HostTensors(TorchFunctionMode):
         if moved is tensor and to_device != was_on_device:
             moved = tensor.clone()
         if to_device:
-            _place(moved)
+            self._on_use()
+            place(moved)
         elif was_on_device:
             self._on_read()
         return moved
 
     def _move_huge(self, name: str, tensor: torch.Tensor, targets: list[Any]) -> torch.Tensor:
-        self._on_unfilled()
         if name == "cpu" or "cpu" in map(
             str, filter(lambda each: not torch.is_tensor(each), targets)
         ):
@@ -186,11 +173,13 @@ class HostTensors(TorchFunctionMode):
         dtypes = (getattr(each, "dtype", each) for each in targets)
         dtype = next((each for each in dtypes if isinstance(each, torch.dtype)), tensor.dtype)
         moved = tensor if dtype == tensor.dtype else torch.empty_like(tensor, dtype=dtype)
-        _place(moved)
+        if moved is not tensor:
+            mark_unknown(moved, HUGE_VALUES)
+        place(moved)
         return moved
 
 
-def export_as_device_memory(ordinal: Callable[[], int]) -> None:
+def export_as_device_memory(ordinal: Callable[[], int], except_for: list[object]) -> None:
     """Makes the DLPack capsules that cuTile asks torch for say that they are on the GPU."""
     export = torch._C._to_dlpack
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -200,6 +189,8 @@ def export_as_device_memory(ordinal: Callable[[], int]) -> None:
 
     def to_dlpack(*args: Any, **kwargs: Any) -> Any:
         capsule = export(*args, **kwargs)
+        if any(storage is storage_of(args[0]) for storage in except_for):
+            return capsule
         # cuTile calls from C. A caller inside torch is exporting for another library.
         if not sys._getframe(1).f_globals.get("__name__", "").startswith("torch."):
             after_data_pointer = get_pointer(capsule, b"dltensor") + ctypes.sizeof(ctypes.c_void_p)

@@ -1,6 +1,8 @@
 """The parts of `torch.cuda` that a test touches on its way to a launch."""
 
 import contextlib
+import functools
+import re
 import sys
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -10,16 +12,34 @@ import torch
 
 from gputest.architectures import Arch
 from gputest.devices import PRETENDED_MEMORY
-from gputest.nogpu.driver import NEEDS_A_DEVICE
 from gputest.nogpu.tensors import names_cuda
+from gputest.nogpu.wording import NEEDS_A_DEVICE
+
+#: What torch's own streams, events and device properties have, and the stand-ins lack.
+_ONLY_ON_A_DEVICE = re.compile(
+    r"priority(_range)?|stream_id|device(_index|_type)?|native_handle|is_capturing|__cuda_stream__"
+    r"|cuda_event|event_id|(from_)?ipc_handle|uuid|gcnArchName|L2_cache_size|is_(integrated|multi.*)"
+    r"|(max_threads|regs|shared_memory)_per_.*|pci_.*_id|(memory_)?clock_rate|memory_bus_width"
+)
+_MEMORY_QUERIES = (
+    *("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"),
+    *("memory_stats", "memory_summary"),
+)
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
     return None
 
 
-class Event:
-    __init__ = record = wait = synchronize = _nothing
+class _StandIn:
+    def __getattr__(self, name: str) -> Any:
+        if _ONLY_ON_A_DEVICE.fullmatch(name):
+            raise AttributeError(f"{name}: {NEEDS_A_DEVICE}")
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+
+class Event(_StandIn):
+    __init__ = record = wait = _nothing
 
     def query(self) -> bool:
         return True
@@ -28,10 +48,10 @@ class Event:
         raise RuntimeError(NEEDS_A_DEVICE)
 
 
-class Stream(contextlib.nullcontext["Stream"]):
+class Stream(_StandIn, contextlib.nullcontext["Stream"]):
     cuda_stream = 0
     device = torch.device("cuda", 0)
-    synchronize = wait_event = wait_stream = _nothing
+    wait_event = wait_stream = _nothing
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(self)
@@ -47,9 +67,8 @@ class _Device(contextlib.nullcontext[Any]):
     """A class, as torch's own is: other modules derive from it."""
 
 
-class _Properties(SimpleNamespace):
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"{name}: {NEEDS_A_DEVICE}")
+class _Properties(_StandIn, SimpleNamespace):
+    pass
 
 
 def answer_queries(target: Callable[[], Arch]) -> None:
@@ -91,7 +110,22 @@ def _answer(module: object, answer: object, *names: str) -> None:
         setattr(module, name, lambda *args, **kwargs: answer)
 
 
-def stand_in_for_streams() -> None:
+def tell_of_memory_queries(on_query: Callable[[], None]) -> None:
+    """torch answers them as for a GPU that was never used."""
+
+    def told(query: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(query)
+        def ask(*args: Any, **kwargs: Any) -> Any:
+            on_query()
+            return query(*args, **kwargs)
+
+        return ask
+
+    for name in _MEMORY_QUERIES:
+        setattr(torch.cuda, name, told(getattr(torch.cuda, name)))
+
+
+def stand_in_for_streams(on_wait: Callable[[], None]) -> None:
     stream = Stream()
     cuda: Any = torch.cuda
     cuda.Stream, cuda.Event = Stream, Event
@@ -99,9 +133,11 @@ def stand_in_for_streams() -> None:
     _answer(cuda, stream, "current_stream", "default_stream")
     _answer(cuda, contextlib.nullcontext(), "stream")
     _answer(cuda, 0, "current_device")
-    _answer(cuda, None, "synchronize", "set_device", "set_stream", "reset_peak_memory_stats")
+    _answer(cuda, None, "set_device", "set_stream", "reset_peak_memory_stats")
     _answer(cuda.nvtx, 0, "range_push", "range_pop", "range_start", "range_end", "mark")
-    _answer(torch.accelerator, None, "synchronize")
+    owners: list[Any] = [cuda, torch.accelerator, Stream, Event]
+    for owner in owners:
+        owner.synchronize = lambda *args, **kwargs: on_wait()
     torch.Generator = _host_generator_class()  # type: ignore[misc, assignment]
 
 

@@ -9,7 +9,13 @@ from gputest.records.model import Outcome, Record, Result
 from gputest.reports.header import sampling_of
 from gputest.reports.repro import repro_line
 from gputest.reports.screen import Screen, harmless
-from gputest.reports.summary import FAILURES_IN_FULL, counts_in_words, show_findings
+from gputest.reports.summary import (
+    FAILURES_IN_FULL,
+    counts_in_words,
+    is_a_pass,
+    show_findings,
+    show_stops,
+)
 
 _LONGEST_MESSAGE = 8000
 _ROOM_FOR_THE_END = 100
@@ -48,10 +54,13 @@ def markdown_of(record: Record, max_bytes: int) -> str:
 
 
 def _entries(record: Record) -> Iterator[str]:
-    verdict = "passed" if record.exit_code == 0 else f"failed with exit code {record.exit_code}"
+    verdict = "passed" if is_a_pass(record.counts()) else "found no failures"
+    if record.exit_code != 0:
+        verdict = f"failed with exit code {record.exit_code}"
     yield f"\n### gputest {verdict}: {counts_in_words(record.counts())}\n\n"
     yield code_block(shortened("\n".join(_facts(record)), _LONGEST_MESSAGE))
     show_findings(Screen(findings := io.StringIO()), record)
+    show_stops(Screen(findings), record)
     if text := findings.getvalue().strip():
         yield code_block(shortened(text, _LONGEST_MESSAGE))
     for problem in record.problems:

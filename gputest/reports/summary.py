@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from gputest.nogpu.wording import STOPPED_AT
 from gputest.quantities import format_duration, plural
 from gputest.records.model import Outcome, Problem, Record, Result, TimeSpent
 from gputest.reports.debt import show_by_test, show_debt
@@ -52,6 +53,11 @@ def counts_in_words(counts: Mapping[Outcome, int]) -> str:
     return "".join(parts) or "no tests ran"
 
 
+def is_a_pass(counts: Mapping[Outcome, int]) -> bool:
+    """A run with no failure is one only if it checked something, and ran its kernels."""
+    return bool(counts.get(Outcome.PASSED)) and not counts.get(Outcome.COMPILED)
+
+
 def time_in_words(spent: TimeSpent) -> str | None:
     shares = {"compiling": spent.compiling, "tests": spent.tests, "idle": spent.idle}
     if (total := sum(shares.values())) <= 0:
@@ -67,6 +73,7 @@ def show_summary(screen: Screen, record: Record, record_file: str | None) -> Non
     skips = Counter(each.headline for each in record.tests if each.outcome is Outcome.SKIPPED)
     skips.update(f"{file}: {reason}" for file, reason in record.skipped_files.items())
     _show_reasons(screen, "Skipped", skips)
+    show_stops(screen, record)
     for result in record.tests:
         if result.outcome.went_wrong:
             show_result(screen, result)
@@ -104,6 +111,19 @@ def show_findings(screen: Screen, record: Record) -> None:
         show_debt(screen, record.debt)
         if record.debt.is_owed and record.options.max_age is not None:
             screen.line(("The debt above fails this audit, because of --max-age.", "bold red"))
+
+
+def stops_in(record: Record) -> Counter[str]:
+    """Where and why `compiled` tests ended early."""
+    compiled = (each.headline for each in record.tests if each.outcome is Outcome.COMPILED)
+    return Counter(filter(None, (headline.partition(STOPPED_AT)[2] for headline in compiled)))
+
+
+def show_stops(screen: Screen, record: Record) -> None:
+    if stops := stops_in(record):
+        count = plural(stops.total(), "compiled test")
+        screen.line((f"{count} stopped early, so later lines and launches went unchecked:", "cyan"))
+        _show_reasons(screen, "Stopped", Counter({f"at {at}": n for at, n in stops.items()}))
 
 
 def _show_costs(screen: Screen, record: Record) -> None:

@@ -10,7 +10,7 @@ from gputest.testing.dtypes import bits_of
 from gputest.testing.guards import holds_poison
 from gputest.testing.ids import Shape, dtype_id
 from gputest.testing.locating import count_marked, describe_region, first_marked, position
-from gputest.testing.results import has_results
+from gputest.testing.results import cannot_be_compared
 
 Operation = Literal["elementwise", "accumulate", "pick"]
 
@@ -75,15 +75,13 @@ def assert_close(
     """
     __tracebackhide__ = True
     allowed = tolerance(actual.dtype, operation, length, accumulator)
-    if not has_results():
-        return
     actual = actual.detach()
     reference = _as_tensor(expected, actual)
     if actual.shape != reference.shape:
         raise AssertionError(
             f"{name} has shape {tuple(actual.shape)}; expected {tuple(reference.shape)}"
         )
-    if actual.numel() == 0:
+    if actual.numel() == 0 or cannot_be_compared(actual, reference, scale):
         return
 
     excess = None

@@ -17,6 +17,7 @@ import pytest
 import torch
 
 from gputest.nogpu.dry_run import DryRun
+from gputest.nogpu.refusals import NO_DEVICE
 from gputest.testing.dtypes import bool_dtypes, float_dtypes, int_dtypes, uint_dtypes
 from gputest.testing.ids import dtype_id
 
@@ -69,6 +70,8 @@ def cupy() -> ModuleType:
 def numba_cuda() -> ModuleType:
     """The module `numba.cuda`. The test xfails when that is missing or cannot reach the GPU."""
     if problem := _numba_problem():
+        if DryRun.installed and NO_DEVICE.search(problem):
+            pytest.skip(f"needs a GPU ({problem})")
         pytest.xfail(f"numba.cuda does not work here: {problem}")
     return importlib.import_module("numba.cuda")
 

@@ -12,7 +12,7 @@ import torch
 from gputest.testing.dtypes import bits_of
 from gputest.testing.ids import Shape, extents
 from gputest.testing.locating import count_marked, describe_region, first_marked, position
-from gputest.testing.results import has_results
+from gputest.testing.results import cannot_be_compared
 
 #: A multiple of 512, so that the output is aligned as torch's own tensors are.
 _BAND = 16_384
@@ -57,7 +57,7 @@ def guarded(
 
     yield backing.as_strided(shape, strides, start)
 
-    if not has_results():
+    if cannot_be_compared(backing, written):
         return
     poisoned = holds_poison(backing)
     owed = torch.zeros_like(poisoned)

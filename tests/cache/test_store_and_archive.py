@@ -72,3 +72,12 @@ def test_an_archive_that_is_cut_short_adds_nothing(store, tmp_path, kept):
     with pytest.raises(UsageError, match="cannot be imported"):
         import_cache(store, file, 10**6)
     assert not store.entries()
+
+
+def test_an_export_goes_through_a_link_and_leaves_it(store, tmp_path):
+    store.put(KEYS[0], b"binary")
+    link, target = tmp_path / "link", tmp_path / "kernels.tgz"
+    link.symlink_to(target)
+    export_cache(store, link)
+    assert link.is_symlink()
+    assert import_cache(store, target, 1 << 20) == (0, 1)

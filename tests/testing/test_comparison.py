@@ -1,14 +1,12 @@
 """assert_close accepts rounding and nothing more, and says where the rest lies."""
 
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from gputest.nogpu.dry_run import DryRun
-from gputest.testing import assert_close, dtype_id, float_dtypes, has_results, tolerance
+from gputest.testing import assert_close, dtype_id, float_dtypes, tolerance
 
 
 def failure(actual, expected, **options):
@@ -96,10 +94,3 @@ def test_wrong_options_are_refused():
         assert_close(torch.ones(1), [1], operation="sum")
     with pytest.raises(ValueError, match="A length needs"):
         assert_close(torch.ones(1), [1], length=8)
-
-
-def test_nothing_is_compared_after_a_launch_that_was_only_compiled(monkeypatch):
-    assert has_results()
-    monkeypatch.setattr(DryRun, "installed", SimpleNamespace(has_launched=True))
-    assert not has_results()
-    assert_close(torch.ones(3), torch.zeros(3))

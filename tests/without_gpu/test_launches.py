@@ -146,7 +146,9 @@ def test_verdicts(suite):
 
 def test_arch_chooses_the_targets_in_cold_workers_too(suite):
     args = ["--arch", "9.0", "--start-method=spawn", "-k", "checks_nothing or blackwell", "-n", "1"]
-    ran = suite.run(*args).expect(0, compiled=1, skipped=1)
+    github = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(suite.path / "summary.md")}
+    ran = suite.run(*args, env=github).expect(0, compiled=1, skipped=1)
+    assert "### gputest found no failures: 1 compiled" in suite.read("summary.md")
     assert ran.record["arch"] == ["sm_90"]
 
 

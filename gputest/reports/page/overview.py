@@ -11,7 +11,7 @@ from gputest.errors import ExitCode
 from gputest.quantities import format_duration, format_size, plural
 from gputest.records.model import Outcome, Record
 from gputest.reports.header import arch_label, sampling_of
-from gputest.reports.summary import counts_in_words, time_in_words
+from gputest.reports.summary import counts_in_words, is_a_pass, stops_in, time_in_words
 
 
 class Verdict(NamedTuple):
@@ -34,9 +34,7 @@ def _word_and_tone(record: Record, counts: Counter[Outcome]) -> tuple[str, str]:
         return "Incomplete", "flaky"
     if record.exit_code != ExitCode.OK:
         return "Failed", "bad"
-    if counts[Outcome.COMPILED]:
-        return "No failures", "compiled"
-    return ("Passed", "passed") if counts[Outcome.PASSED] else ("No failures", "compiled")
+    return ("Passed", "passed") if is_a_pass(counts) else ("No failures", "compiled")
 
 
 def _is_incomplete(record: Record) -> bool:
@@ -53,6 +51,10 @@ def overview_data(record: Record) -> dict[str, object]:
         "about": [fact for fact in _about(record) if fact[1]],
         "remarks": [
             *(("Note", note) for note in record.notes),
+            *(
+                (f"Stopped, {plural(count, 'test')}", f"at {where}")
+                for where, count in stops_in(record).most_common()
+            ),
             *(("Skipped file", f"{file}: {why}") for file, why in record.skipped_files.items()),
             *(
                 (f"Warning, {plural(count, 'time')}", text)

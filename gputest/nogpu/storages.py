@@ -1,0 +1,79 @@
+"""What gputest knows of a stand-in tensor. It is kept on the storage, so that views share it."""
+
+from collections.abc import Iterator
+
+import torch
+
+from gputest.nogpu.guesses import Guess
+
+_ON_DEVICE = "_gputest_on_device"
+_PINNED = "_gputest_pinned"
+_LACKING = "_gputest_lacking"
+
+
+def storage_of(value: object) -> object:
+    if not isinstance(value, torch.Tensor):
+        return None
+    with torch._C.DisableTorchFunction():
+        try:
+            return value.untyped_storage()
+        except (RuntimeError, NotImplementedError):  # Sparse and wrapped tensors have none.
+            return None
+
+
+def tensors_in(value: object) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, slice):
+        yield from tensors_in([None, value.start, value.stop, value.step])
+    elif isinstance(value, tuple) or (
+        isinstance(value, list) and value and not isinstance(value[0], int | float)
+    ):
+        for element in value:
+            yield from tensors_in(element)
+
+
+def is_on_device(value: object) -> bool:
+    return getattr(storage_of(value), _ON_DEVICE, False)
+
+
+def place(value: object, except_views_of: object = ()) -> None:
+    inputs = [storage_of(tensor) for tensor in tensors_in(except_views_of)]
+    for storage in map(storage_of, tensors_in(value)):
+        if storage is not None and not any(storage is other for other in inputs):
+            setattr(storage, _ON_DEVICE, True)
+
+
+def pin(value: object) -> None:
+    for tensor in tensors_in(value):
+        setattr(_keeper(tensor), _PINNED, True)
+
+
+def left_on_the_host(arguments: object) -> list[object]:
+    """The storages that a GPU could not reach, if others among these are on the device."""
+    tensors = list(tensors_in(arguments))
+    # In another thread, or inside a custom operator, new tensors are not seen.
+    if not (torch._C._is_torch_function_mode_enabled() and any(map(is_on_device, tensors))):
+        return []
+    storages = [storage_of(tensor) for tensor in tensors if not is_on_device(tensor)]
+    return [storage for storage in storages if not getattr(storage, _PINNED, False)]
+
+
+def _keeper(tensor: torch.Tensor) -> object:
+    return tensor if (storage := storage_of(tensor)) is None else storage
+
+
+def lacking_in(*values: object) -> str:
+    """What these would need to hold their true values. Empty if they do hold them."""
+    found = [value.lacking for value in values if isinstance(value, Guess)]
+    found += [getattr(_keeper(tensor), _LACKING, "") for tensor in tensors_in(values)]
+    return next(filter(None, found), "")
+
+
+def mark_unknown(value: object, lacking: str) -> None:
+    for tensor in tensors_in(value):
+        mark_storage_unknown(_keeper(tensor), lacking)
+
+
+def mark_storage_unknown(storage: object, lacking: str) -> None:
+    setattr(storage, _LACKING, lacking)
