@@ -61,6 +61,8 @@ class StubDriver:
         self._archs = list(archs)
         self.current = self._archs[0]
         self.launches = 0
+        #: A plain launch does not mind what the answers to its questions are.
+        self.is_launching = False
         self._on_launch = on_launch
         #: Told of each call of a function that only a real driver has.
         self._on_refusal = on_refusal
@@ -124,6 +126,8 @@ class StubDriver:
     def _get_attribute(self, out: int, attribute: int, device: int) -> None:
         major, minor = self._archs[_as_int(device) % len(self._archs)].capability
         known = {**_ATTRIBUTES, _CAPABILITY_MAJOR: major, _CAPABILITY_MINOR: minor}
+        if _as_int(attribute) not in known and not self.is_launching:
+            self._on_refusal()  # The answer is made up.
         _put_int(out, known.get(_as_int(attribute), 0))
 
     def _allocate(self, out: int, size: int, _: int) -> None:

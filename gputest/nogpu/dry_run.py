@@ -90,6 +90,8 @@ class DryRun:
 
     def _note_launch(self) -> None:
         self.doings.launched = True
+        if self._unknown and not self._driver.is_launching:  # As by cuTile's tuner.
+            self._unknown.launched(())
 
     @contextlib.contextmanager
     def apart(self) -> Iterator[Doings]:
@@ -131,8 +133,10 @@ class DryRun:
 
         torch_cuda.stand_in_for_streams(self._note_wait)
         torch_cuda.tell_of_memory_queries(self._note_memory_query)
-        tensors.export_as_device_memory(lambda: self._driver.ordinal, self._on_the_host)
         self._unknown = UnknownValues(self.escapes, lambda: self._driver.launches)
+        tensors.export_as_device_memory(
+            lambda: self._driver.ordinal, self._on_the_host, self._unknown.expose
+        )
         tensors.HostTensors(
             self._unknown,
             on_use=lambda: setattr(self.doings, "used_the_device", True),
@@ -161,6 +165,7 @@ class DryRun:
             with self._lock:
                 had_launched = self.doings.launched
                 self._look_for_host_tensors(args)
+                self._driver.is_launching = True
                 try:
                     for target in self._targets:
                         self._driver.current = target
@@ -174,6 +179,7 @@ class DryRun:
                         )
                     raise
                 finally:
+                    self._driver.is_launching = False
                     self._on_the_host.clear()
                     self._driver.current = self._targets[0]
                 if self._unknown:

@@ -179,7 +179,9 @@ class HostTensors(TorchFunctionMode):
         return moved
 
 
-def export_as_device_memory(ordinal: Callable[[], int], except_for: list[object]) -> None:
+def export_as_device_memory(
+    ordinal: Callable[[], int], except_for: list[object], on_export: Callable[[torch.Tensor], None]
+) -> None:
     """Makes the DLPack capsules that cuTile asks torch for say that they are on the GPU."""
     export = torch._C._to_dlpack
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -193,6 +195,7 @@ def export_as_device_memory(ordinal: Callable[[], int], except_for: list[object]
             return capsule
         # cuTile calls from C. A caller inside torch is exporting for another library.
         if not sys._getframe(1).f_globals.get("__name__", "").startswith("torch."):
+            on_export(args[0])
             after_data_pointer = get_pointer(capsule, b"dltensor") + ctypes.sizeof(ctypes.c_void_p)
             (ctypes.c_int * 2).from_address(after_data_pointer)[:] = [cuda_device_type, ordinal()]
         return capsule

@@ -75,6 +75,9 @@ def tune(sizes):
 def test_one_size_is_bad(): assert tune([3, 16]).best.config == 16
 def test_every_size_is_bad(): tune([3, 5])
 def test_wrong_afterwards(): assert 1 == 2
+def test_asks_what_the_device_can_do():
+    arguments = (torch.empty(64, device="cuda"), 16)
+    assert ct._cext._export_ipc_benchmark_payload(0, (1,), fill, arguments)
 """
 
 
@@ -113,4 +116,5 @@ def test_the_tuner_which_catches_the_drivers_errors(project):
         "test_one_size_is_bad": "skipped",
         "test_every_size_is_bad": "failed",
         "test_wrong_afterwards": "failed",
+        "test_asks_what_the_device_can_do": "skipped",
     }
