@@ -3,15 +3,11 @@
 import json
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
-from gputest.cutile.store import default_cache_folder
-from gputest.records.state import StateFolder
 from projects import wait_until
 
-CHECKOUT = Path(__file__).parents[2]
 #: In task 2's first try, the second test waits to be killed.
 SUITE = """
 ran = []
@@ -33,7 +29,7 @@ ran = []
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     ran.append(item)
-    if os.environ.get("SLURM_ARRAY_TASK_ID") == "2" and len(ran) == 150:
+    if os.environ.get("SLURM_ARRAY_TASK_ID") == "2" and len(ran) == 20:
         if not os.path.exists("halfway"):
             open("halfway", "w").close()
             time.sleep(1000)
@@ -137,18 +133,15 @@ def test_an_interruption_cancels_our_jobs_and_no_other(project, cluster, number)
 
 
 def test_the_bundled_fast_lane_survives_a_task_killed_halfway(project, cluster, monkeypatch):
-    monkeypatch.setattr("projects.PATIENCE", 1200)  # The cache may be cold.
-    project.env["GPUTEST_CACHE_DIR"] = str(default_cache_folder())
+    monkeypatch.setattr("projects.PATIENCE", 1200)  # Its kernels have to be compiled.
     project.write("halfway.py", HALFWAY).import_from(".")
-    # That cache has the kernels of the checkout's latest sample, as .ci/run leaves it.
-    earlier = (each.seed for _, each in StateFolder(CHECKOUT).records() if each.lane == "fast")
-    lane = ["--bundled", "--lane", "fast", f"--sample-seed={next(earlier, 7)}"]
+    lane = ["--bundled", "--lane", "fast", "--sample-seed=7", "--sample=1", "--arch=sm_90"]
     local = project.run(*lane).expect(0)
     process = cluster.start(*lane, "--slurm", "2", "-p", "halfway")
     cluster.ask("scancel", "--signal=KILL", "--full", waiting_job(project, cluster, process))
     merged = cluster.wait_for(process).expect(0)
     assert sum("was submitted again" in note for note in merged.record["notes"]) == 1
-    assert local.counts["compiled"] > 300
+    assert local.counts["compiled"] > 40
     assert {test["nodeid"]: test["outcome"] for test in merged.record["tests"]} == {
         test["nodeid"]: test["outcome"] for test in local.record["tests"]
     }
