@@ -109,9 +109,9 @@ jobs:
             --junitxml ci-out/report/junit.xml
       # One architecture's record is whole by itself, so the merge does not miss the other.
       - name: Check that every audit ended well
-        if: ${{ needs.audit.result != 'success' }}
+        if: ${{ !cancelled() && needs.audit.result != 'success' }}
         run: |
-          echo "::error::The audit of one architecture failed to report. See its job."
+          echo "::error::The audit of one architecture failed, or failed to report. See its job."
           exit 1
       - name: Make the page, and keep the record for the next run
         if: &merged ${{ !cancelled() && hashFiles('ci-out/report/run.json') != '' }}

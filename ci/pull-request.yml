@@ -63,10 +63,10 @@ jobs:
           ACTION: ${{ github.event.action }}
         run: |
           mkdir -p .gputest ci-out/handover
-          rm -f .gputest/awaits-merge
+          rm -f .gputest/awaits-*
           if [[ -e .gputest/knows-its-failures || $ACTION/$GITHUB_RUN_ATTEMPT == opened/1 ]]; then
             rm -f .gputest/knows-its-failures
-            touch .gputest/awaits-merge ci-out/handover/options
+            touch ".gputest/awaits-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT" ci-out/handover/options
           else
             echo --no-sample | tee ci-out/handover/options
           fi
@@ -185,7 +185,7 @@ jobs:
           gputest merge ci-out/records/*.json --require-open-failures \
             --report-json ci-out/report/run.json --junitxml ci-out/report/junit.xml \
             --cov-report term --cov-report xml:ci-out/report/coverage.xml || verdict=$?
-          if [[ $verdict == 0 || -e .gputest/awaits-merge ]]; then
+          if [[ $verdict == 0 || -e .gputest/awaits-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT ]]; then
             touch .gputest/knows-its-failures
           fi
           exit "$verdict"

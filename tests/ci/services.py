@@ -153,6 +153,7 @@ class GitHub(Service):
         usual = self.workflow["env"] | {
             "GITHUB_ACTIONS": "true",
             "GITHUB_RUN_NUMBER": str(self.number),
+            "GITHUB_RUN_ID": str(self.number),
             "GITHUB_RUN_ATTEMPT": str(self.attempt),
             "GITHUB_WORKSPACE": str(folder),
             "GITHUB_STEP_SUMMARY": str(folder.parent / "summary.md"),
@@ -182,7 +183,7 @@ class GitHub(Service):
             self.caches.setdefault((inputs["key"], path), job.pack(path))
         elif action == "upload-artifact":
             files = job.pack(path, path).items()
-            assert inputs["name"] not in self.artifacts or inputs["overwrite"] == "True"
+            assert self.artifacts.pop(inputs["name"], None) is None or inputs["overwrite"] == "True"
             self.artifacts[inputs["name"]] = {
                 name: content for name, content in files if "/." not in f"/{path}/{name}"
             }

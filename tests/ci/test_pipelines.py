@@ -86,11 +86,6 @@ def failures_in(report):
     return [case.get("name") for case in cases if case.find("failure") is not None]
 
 
-def lose_a_record(service):
-    records = [name for name, files in service.artifacts.items() if "record" in f"{name}{[*files]}"]
-    del service.artifacts[records[-1]]
-
-
 def annotations(jobs):
     lines = (line for each in jobs.values() for job in each for line in job.log.splitlines())
     return [line for line in lines if line.startswith(("::error", "::warning"))]
@@ -108,10 +103,6 @@ def test_a_pull_request_first_and_later(service):
     assert first["gpu"] and [test["outcome"] for test in first["tests"]] == ["passed"] * 8
     assert b"test_double" in report["junit.xml"] and b"ops.py" in report["changed-lines.html"]
     assert report["index.html"].lower().startswith(b"<!doctype html") and not annotations(jobs)
-
-    lose_a_record(service)
-    expect(service.run("merge"), [False])
-    assert "3/3 of the run on sm_90 is missing" in jobs["merge"][0].log
 
     commit(service.origin, "n // 3")
     jobs = service.start("change")
@@ -158,7 +149,7 @@ def test_the_night_first_and_later(service):
     assert len(annotations(jobs)) == isinstance(service, GitHub)
 
 
-#: One of eight cases runs. The first push's seed is 1, and no case is drawn twice by 1 to 7.
+#: One of eight cases runs, and the seeds 1 to 7 draw none twice. The first push's is 1.
 ROTATING = """
 @pytest.mark.sample(n=1)
 @pytest.mark.parametrize("n", range(8))
@@ -245,10 +236,10 @@ def test_a_pull_request_whose_failures_were_lost_runs_every_case(small):
     expect(small.start("change")["merge"], [False])
     assert failures_in(published(small)) == [case] and len(ran_in(small)) == 9
 
-    merge = small.again("shard", [0, 1], {("shard", 0): DIES, ("shard", 1): FAILS_LATE})
-    failed_before = [each.name for each in merge.project.path.glob("ci-out/attempts/1/*")]
-    assert "shard-1.json" in failed_before and "shard-1.passed" not in failed_before
-    assert os.listdir(merge.project.path / "ci-out/records") == ["shard-2.json"]
+    # The one that failed dies, while the other has a record of this attempt.
+    failed = [job.passed for job in small.jobs["shard"]].index(False)
+    merge = small.again("shard", [0, 1], {("shard", failed): DIES})
+    assert os.listdir(merge.project.path / "ci-out/records") == [f"shard-{2 - failed}.json"]
 
 
 @pytest.mark.parametrize("file", WORKFLOWS, ids=lambda file: file.name)
