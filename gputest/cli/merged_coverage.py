@@ -77,8 +77,11 @@ def conclude_coverage(
     try:
         if not measured:
             raise _Unusable("these records hold none. Run the shards with --cov.")
-        with warnings.catch_warnings(action="ignore"):  # Its own would bypass the screen.
+        # Its own would bypass the screen. They name the files that the total leaves out.
+        with warnings.catch_warnings(record=True, action="always") as warned:
             total, is_enough = _report(measured, options, fail_under, root, screen)
+        for each in dict.fromkeys(str(each.message) for each in warned if _is_coverages(each)):
+            warn(f"Coverage: {each}")
     except _Unusable as error:
         warn(f"Coverage is not reported: {error}")
         if is_required:
@@ -89,6 +92,10 @@ def conclude_coverage(
     record.notes.append(f"Coverage of the whole run is {total}%{verdict * (fail_under > 0)}.")
     if not is_enough:
         record.exit_code = record.exit_code or ExitCode.FAILED
+
+
+def _is_coverages(warning: warnings.WarningMessage) -> bool:
+    return warning.category.__name__ == "CoverageWarning"
 
 
 def _report(

@@ -93,6 +93,11 @@ def test_the_threshold_is_for_the_whole_run(project, shards):
     assert "from only 1 of the 2" in merge(project, shards).expect(1).output
 
 
+def test_a_file_that_the_total_leaves_out_is_named(project, shards):
+    ran = merge(fill(project).write("lib/__init__.py", "not Python at all"), shards)
+    assert "Couldn't parse" in ran.output and "__init__.py" in ran.output
+
+
 def test_shards_at_once_in_one_folder_keep_their_own_data(project):
     """The second starts and ends while the first is under way."""
     fill(project).write(

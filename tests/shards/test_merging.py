@@ -86,6 +86,11 @@ def test_the_history_learns_from_a_merge(project, shards):
     assert "test_fails[<b>&']  (failed before)" in project.tests(SUITE).gputest("list").output
 
 
+def test_a_junit_file_does_not_replace_a_record(project, shards):
+    merge(project, shards, "--junitxml=record-0.json").refused("would be lost")
+    assert json.loads(project.read("record-0.json")) == shards[0]
+
+
 def test_a_missing_or_doubled_shard_is_refused(project, shards):
     merge(project, shards[::2]).refused("Shard 2/3", "missing")
     merge(project, [*shards, shards[1]]).refused("both shard 2/3")

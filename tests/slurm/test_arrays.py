@@ -59,7 +59,7 @@ def test_tasks_run_open_failures_on_top_unless_the_seed_was_typed(project, clust
 
 def test_a_private_value_is_in_nothing_that_an_array_leaves(project, cluster):
     project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--db-password')")
-    project.tests("def test_k(request): assert len(request.config.option.db_password) != 7")
+    project.tests("def test_k(request): 1 / (len(request.config.option.db_password) - 7)")
     earlier = project.run("-n", "1", "--db-password=x").record
     project.write("timed.json", json.dumps(earlier | {"pytest_args": ["--db-password=hunter2"]}))
     cluster.wrap("sbatch", 'echo "$@" >asked')
@@ -71,6 +71,13 @@ def test_a_private_value_is_in_nothing_that_an_array_leaves(project, cluster):
     files = [*left, project.path / "asked", project.path / "script"]
     assert not [each for each in files if b"hunter2" in each.read_bytes()]
     assert "hunter2" not in ran.output
+
+
+def test_an_array_concludes_where_the_configuration_of_its_paths_is(project, cluster):
+    project.write("inner/gputest.toml", "").tests("def test_k(): assert 0", "inner/test_k.py")
+    ran = cluster.run("--slurm", "1", "inner").expect(1, failed=1)
+    assert json.loads(project.read(f"inner/.gputest/runs/{ran.record['id']}.json")) == ran.record
+    assert not (project.path / ".gputest").exists()
 
 
 def test_tasks_balance_by_the_latest_whole_run(project, cluster):

@@ -62,6 +62,11 @@ def test_every_option_reaches_the_tasks(name):
     assert {each: read[each] for each in fields} == expected
 
 
+def test_a_family_of_gpus_reaches_the_tasks_as_one():
+    (arch,) = as_task_reads("run", Request(arch=(parse_arch("blackwell"),), slurm=2))["arch"]
+    assert arch.covers(parse_arch("sm_120"))
+
+
 def test_a_field_with_no_option_is_not_dropped_silently():
     with pytest.raises(NotImplementedError, match="only"):
         as_task_reads("run", Request(slurm=2, only=("test_k.py::test_k",)))

@@ -43,7 +43,7 @@ class _Submission:
         self, command: str, request: Request, screen: Screen, interruption: Interruption
     ) -> None:
         self._began, self._interruption = time.monotonic(), interruption
-        config = self.config = config_for(request.pytest_args)
+        config = self.config = config_for(request.pytest_args, request.root)
         state = self.state = StateFolder(config.root)
         targets = find_targets(request.pytest_args, config, request.bundled, state.path / "pytest")
         history = self._history = History(state, warn)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from gputest.architectures import Arch
 from gputest.cli.options import Request
 from gputest.cli.sharding import FROM_OWN_HISTORY
 from gputest.errors import UsageError
@@ -81,8 +82,13 @@ def _own_options(command: click.Command, request: Request) -> Iterator[str]:
         if field.name not in names:
             raise NotImplementedError(f"No option gives a task the request's {field.name}.")
         for each in value if isinstance(value, tuple) else [value]:
-            text = f"{each:f}" if isinstance(each, float) else str(each)
-            yield names[field.name] if each is True else f"{names[field.name]}={text}"
+            yield names[field.name] if each is True else f"{names[field.name]}={_as_typed(each)}"
+
+
+def _as_typed(value: object) -> str:
+    if isinstance(value, Arch) and value.group:  # `blackwell` takes more GPUs than sm_100.
+        return value.group
+    return f"{value:f}" if isinstance(value, float) else str(value)
 
 
 def _pytest_args(args: Sequence[str]) -> Iterator[str]:

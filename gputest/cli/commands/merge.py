@@ -61,7 +61,7 @@ def merge(
     from gputest.cli.warnings import warn
     from gputest.config import load_config
     from gputest.records import merging
-    from gputest.records.state import load_record
+    from gputest.records.state import load_record, refuse_to_overwrite_record
     from gputest.records.wholeness import Source
     from gputest.reports import github
     from gputest.reports.screen import Screen
@@ -69,6 +69,8 @@ def merge(
 
     if cov_fail_under is not None and math.isnan(cov_fail_under):
         raise UsageError("--cov-fail-under: give a percentage from 0 to 100.")
+    if junitxml is not None:
+        refuse_to_overwrite_record(junitxml, "--junitxml")
     coverage = CoverageOptions(tuple(map(parse_report, cov_report)), cov_fail_under, cov_config)
     config, screen = load_config(Path.cwd()), Screen()
     try:
