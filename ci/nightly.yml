@@ -111,7 +111,7 @@ jobs:
       - name: Check that every audit ended well
         if: ${{ !cancelled() && needs.audit.result != 'success' }}
         run: |
-          echo "::error::The audit of one architecture failed, or failed to report. See its job."
+          echo "The audit of one architecture failed, or failed to report. See its job."
           exit 1
       - name: Make the page, and keep the record for the next run
         if: &merged ${{ !cancelled() && hashFiles('ci-out/report/run.json') != '' }}

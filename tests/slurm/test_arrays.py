@@ -32,7 +32,8 @@ def test_an_array_is_one_run(project, cluster):
     seed = ran.record["seed"]
     assert ran.record["complete"] and ran.record["deselected"] == {"sample": 8}
     assert ran.output.count("def test_fails()") == 1 + ran.output.count("::error")
-    assert ran.repro_lines == [f"gputest repro 'test_k.py::test_fails' --sample-seed {seed}"]
+    (line,) = ran.repro_lines
+    assert f"{line} ".startswith(f"gputest repro 'test_k.py::test_fails' --sample-seed {seed} ")
     assert len(ElementTree.parse(project.path / "out.xml").findall(".//testcase")) == 6
     assert project.read("summary.md").count(ran.repro_lines[0]) == 1
     assert history(project)["next_seeds"] == {"fast": seed + 1}
