@@ -21,6 +21,7 @@ from gputest.nodeids import file_of
 from gputest.quantities import plural
 from gputest.records.model import Outcome, Record, Result
 from gputest.records.state import StateFolder, load_record, spare
+from gputest.reports.repro import archs_for
 from gputest.selection.seeds import parse_seed
 
 
@@ -75,7 +76,7 @@ def recall(
             notes.append(
                 f"That run also gave pytest this, which is not applied: {shlex.join(lacking)}"
             )
-        if not (nodeids or run.whole_lane or record_file) and run.pytest_args:
+        if not (nodeids or run.whole_lane or set(run.pytest_args) <= set(request.pytest_args)):
             notes.append(
                 f"That run's paths and filters are not applied: {shlex.join(run.pytest_args)}"
             )
@@ -85,7 +86,8 @@ def recall(
             if each.outcome.went_wrong and (not nodeids or _is_named(each, nodeids))
         }
         replays = record_file is not None and not (nodeids or _chooses_anew(request, run))
-        request = _with_options_of(run, request, config, whole_sample=not nodeids)
+        archs = _archs_of(record, run, failures if nodeids else set())
+        request = _with_options_of(run, request, config, archs, whole_sample=not nodeids)
         if not nodeids:
             notes += _failures_elsewhere(record, run)
         if not nodeids and _chooses_anew(typed_request, run):
@@ -233,11 +235,18 @@ def _find_record(
     return found[1] if found else None
 
 
+def _archs_of(record: Record, run: Record, failures: set[str]) -> list[str]:
+    failed = [each for each in _results_like(run, record) if each.nodeid in failures]
+    if failed and run.gpu:
+        return list(dict.fromkeys(arch for each in failed for arch in archs_for(record, each)))
+    return run.arch if run.gpu and run.options.arch else run.options.arch
+
+
 def _with_options_of(
-    record: Record, request: Request, config: Config, whole_sample: bool
+    record: Record, request: Request, config: Config, names: Sequence[str], whole_sample: bool
 ) -> Request:
     options = record.options
-    archs = tuple(map(parse_arch, options.arch))
+    archs = tuple(map(parse_arch, names))
     if archs and not options.compile_only and (gpus := detect_devices().gpus):
         archs = tuple(arch for arch in archs if any(gpu.arch == arch for gpu in gpus))
     timeout = options.timeout if (options.timeout or 0) >= 0 else None

@@ -37,6 +37,7 @@ _QUESTIONS = frozenset(
     {"--markers", "--fixtures", "--funcargs", "--fixtures-per-test", "--cache-show"}
     | {"-h", "--help", "-V", "--version"}
 )
+_ONLY_COLLECT = frozenset({"--collect-only", "--collectonly", "--co"})
 _REPORT_FILES = ("--junitxml", "--junit-xml", "--log-file", "--html", "--report-log", "--debug")
 #: How workers begin when they refuse what was typed.
 _MISTYPED = (
@@ -178,6 +179,8 @@ def run_tests(
         if builder.list_only or (no_session is not None and exit_code == ExitCode.OK):
             writer.withdraw()
             run.show_listing()
+            if exit_code == ExitCode.OK:
+                _check_that_nothing_was_to_run(command, request)
             return exit_code
         if run.was_mistyped and writer.would_displace_a_record:
             writer.withdraw()
@@ -203,6 +206,17 @@ def run_tests(
             warn(f"--report-json: {writer.copy_error}.")
             return exit_code or ExitCode.USAGE
         return exit_code
+
+
+def _check_that_nothing_was_to_run(command: str, request: Request) -> None:
+    typed = options_in(with_files_read(request.pytest_args)) & (_QUESTIONS | _ONLY_COLLECT)
+    if not typed:
+        raise UsageError(
+            "No test ran, because addopts, PYTEST_ADDOPTS or a plugin sets --collect-only. "
+            "Take it out there; `gputest list` shows the tests."
+        )
+    if command == "repro":
+        raise UsageError(f"No test ran. Take out {min(typed)}.")
 
 
 def report_debt(request: Request) -> int:

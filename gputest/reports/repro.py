@@ -26,7 +26,7 @@ def _quoted(text: str) -> str:
 
 
 def repro_line(record: Record, result: Result) -> str:
-    archs = _archs(record, result)
+    archs = archs_for(record, result)
     record = record.run_of(result)
     options = record.options
     words = ["--sample-seed", str(record.seed)]
@@ -62,7 +62,8 @@ def repro_line(record: Record, result: Result) -> str:
     return " ".join(["gputest repro", _quoted(result.target or result.nodeid), *rest])
 
 
-def _archs(record: Record, result: Result) -> list[str]:
-    if len(record.arch) > 1 and (arch := record.arch_of(result)):  # The kind that it ran on.
-        return [arch]
-    return record.run_of(result).options.arch
+def archs_for(record: Record, result: Result) -> list[str]:
+    """The kind of GPU that it ran on, if there was a choice. A family names several."""
+    asked_for = record.run_of(result).options.arch
+    arch = record.arch_of(result)
+    return [arch] if arch and (len(record.arch) > 1 or asked_for) else asked_for

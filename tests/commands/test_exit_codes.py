@@ -39,3 +39,9 @@ def test_an_exit_on_import_is_not_green(project, file):
 def test_setting_up_is_not_passing(project):
     project.tests("def test_a(): assert 0").run("--setup-only").expect(0, skipped=1)
     project.gputest("repro", "test_k.py::test_a", "--setup-only").expect(4, skipped=1)
+
+
+def test_only_collecting_is_green_only_where_it_was_typed(project):
+    project.tests("def test_a(): assert 0")
+    project.run(env={"PYTEST_ADDOPTS": "--co"}).refused("No test ran")
+    project.gputest("repro", "test_k.py::test_a", "--sample-seed=1", "--co").refused("No test ran")

@@ -108,3 +108,10 @@ def test_a_foreign_record_sets_only_harmless_values(project):
         "CUDA_VISIBLE_DEVICES": "",
         "CUDA_LAUNCH_BLOCKING": "1",
     }
+
+
+def test_a_line_names_the_gpu_and_not_its_family(on_gpus):
+    project = on_gpus("103,80,80").tests("def test_a(): assert 0")
+    [line] = project.run("--arch", "blackwell").expect(1).repro_lines
+    assert "--arch sm_103" in line
+    project.paste(line).expect(1, failed=1)

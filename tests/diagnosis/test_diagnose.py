@@ -244,3 +244,14 @@ def test_parameters_are_named_by_their_values_where_ids_would_mislead(project):
         {"cfg": ["cfg0", "cfg2"], "n": ["1", "2"]},
         {"shape": ["(1, 2)"], "op": ["min"]},
     ]
+
+
+def test_a_trial_that_skips_is_no_pass(project):
+    project.tests("""
+        def test_a():
+            if os.path.exists("ran"):
+                pytest.skip("only once")
+            open("ran", "w").close()
+    """)
+    ran = project.gputest("repro", "test_k.py::test_a", "--sample-seed=1", "--diagnose").expect(1)
+    assert "the case was skipped: only once" in ran.output

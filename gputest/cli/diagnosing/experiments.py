@@ -127,10 +127,12 @@ class Experiments:
         answers = []
         for trial in self._trials.run(requests):
             results = trial.record.tests if trial.record else []
-            outcome = next((each.outcome for each in results if each.nodeid == self._case), None)
-            if outcome in (None, Outcome.NOT_RUN):
+            result = next((each for each in results if each.nodeid == self._case), None)
+            if result is None or result.outcome is Outcome.NOT_RUN:
                 raise self._unfinished(trial)
-            answers.append(outcome is not None and outcome.is_bad)
+            if result.was_skipped:
+                raise Unfinished(f"In one trial, the case was skipped: {result.headline}")
+            answers.append(result.outcome.is_bad)
             self.runs += 1
         return answers
 
@@ -139,7 +141,9 @@ class Experiments:
             return Unfinished("It was stopped before the end. --budget sets the time limit.")
         record = trial.record
         reasons = (
-            [*(each.message for each in record.problems), record.stop_reason] if record else []
+            [*(each.message for each in record.problems), record.stop_reason]
+            if record
+            else [trial.refusal]
         )
         lines = next(filter(None, reasons), "the case was not collected").splitlines()
         why = next((line for line in lines if ": error: " in line), lines[0])

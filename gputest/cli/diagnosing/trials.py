@@ -29,6 +29,8 @@ class Trial:
 
     record: Record | None = None
     selection: TestsSelected | None = None
+    #: Why it could not start.
+    refusal: str | None = None
 
 
 class Trials:
@@ -84,12 +86,15 @@ def _carry_out(command: str, request: Request, log_dir: Path, line: Connection) 
     processes.die_with_parent()
     with (
         noting_signals() as interruption,
-        contextlib.suppress(UsageError),
         tempfile.TemporaryDirectory(prefix="gputest-trial-", ignore_cleanup_errors=True) as own,
     ):
         # pytest empties its base folder on starting, so trials must not share one.
         request = replace(request, pytest_args=(*request.pytest_args, f"--basetemp={own}/tmp"))
-        run = Run(command, request, Screen(io.StringIO()))
-        run.plan = replace(run.plan, log_dir=log_dir)
-        run.execute(interruption)
-        line.send(Trial(run.record, run.builder.selection))
+        try:
+            run = Run(command, request, Screen(io.StringIO()))
+            run.plan = replace(run.plan, log_dir=log_dir)
+            run.execute(interruption)
+        except UsageError as error:
+            line.send(Trial(refusal=str(error)))
+        else:
+            line.send(Trial(run.record, run.builder.selection))
