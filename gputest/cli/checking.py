@@ -2,8 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from gputest.nodeids import file_of
 from gputest.records.arguments import HIDDEN
@@ -16,8 +16,8 @@ _GAPS_SHOWN = 8
 class Expected:
     #: As typed. Each must run at least one case.
     nodeids: Sequence[str] = ()
-    #: The cases that went wrong in the run that is repeated.
-    failures: frozenset[str] = frozenset()
+    #: The cases that went wrong in the run that is repeated, each with its fixture seed.
+    failures: Mapping[str, int] = field(default_factory=dict)
     failed_on_gpu: bool = False
     #: That run's options for pytest that this one has not been given.
     lacking: Sequence[str] = ()
@@ -55,6 +55,11 @@ class Expected:
         for result in record.tests:
             if result.was_skipped and result.nodeid in self.failures:
                 yield _skipped(result)
+            elif self.failures.get(result.nodeid, result.fixture_seed) != result.fixture_seed:
+                yield (
+                    f"{result.nodeid} had other values from a wider fixture in that run. "
+                    "Give its node id alone."
+                )
         if record.whole_lane:
             yield from (_absent(name, True) for name in left_out if name in self.failures)
         if not self.nodeids and all(each.was_skipped for each in record.tests):

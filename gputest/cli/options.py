@@ -54,6 +54,8 @@ class Request:
     only_gpu: str | None = None
     #: Where to seek the configuration, in place of the paths.
     root: Path | None = None
+    #: For a `repro`: the values that wider fixtures draw, on its one worker.
+    fixture_seed: int | None = None
 
     def check_sampling(self) -> None:
         if self.no_sample and self.sample:

@@ -53,6 +53,8 @@ def make_plan(
     lane = choose_lane(request, config)
     request.check_sampling()
     workers = config.workers if request.workers is None else parse_workers(request.workers)
+    if command == "repro" and request.fixture_seed is not None:
+        workers = 1  # Any other would draw other values.
     targets = find_targets(request.pytest_args, config, request.bundled, state.path / "pytest")
     machine = machine_for(request, config, bundled_stand_in=targets.bundled and not request.bundled)
     if request.sanitize is not None:
@@ -111,6 +113,7 @@ def make_plan(
         only=request.only,
         sanitize=request.sanitize,
         bench=command == "bench",
+        fixture_seed=request.fixture_seed or 0,
         public_options=config.public_options,
     )
     record = _empty_record(plan, request, targets, own_timeout)

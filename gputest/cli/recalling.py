@@ -64,7 +64,7 @@ def recall(
     notes = set_variables(carried.variables, run, kept)
     if carried.kept and kept is None:
         notes.append("What that run kept, such as its choice of GPUs, is not on this machine.")
-    failures, lacking = set(), list[str]()
+    failures, lacking = dict[str, int](), list[str]()
     if record is not None and run is not None:
         if run.options.root == os.path.relpath(of_folder.root):
             config = of_folder
@@ -81,17 +81,17 @@ def recall(
                 f"That run's paths and filters are not applied: {shlex.join(run.pytest_args)}"
             )
         failures = {
-            each.nodeid
+            each.nodeid: each.fixture_seed
             for each in _results_like(run, record)
             if each.outcome.went_wrong and (not nodeids or _is_named(each, nodeids))
         }
         replays = record_file is not None and not (nodeids or _chooses_anew(request, run))
-        archs = _archs_of(record, run, failures if nodeids else set())
+        archs = _archs_of(record, run, set(failures) if nodeids else set())
         request = _with_options_of(run, request, config, archs, whole_sample=not nodeids)
         if not nodeids:
             notes += _failures_elsewhere(record, run)
         if not nodeids and _chooses_anew(typed_request, run):
-            failures = set()
+            failures = {}
         if replays and (only := tuple(each.nodeid for each in _results_like(run, record))):
             # No seed tells of a shard, a budget, or the failures that ran on top of the sample.
             request = replace(request, only=only, no_sample=True, sample=None)
@@ -112,6 +112,10 @@ def recall(
         request = replace(
             request, lane=lane, no_sample=request.no_sample or whole, pytest_args=unfiltered
         )
+    seeds = set(failures.values())
+    is_one_draw = len(nodeids) == 1 or (nodeids and len(seeds) == 1 and any(seeds))
+    if request.fixture_seed is None and is_one_draw:
+        request = replace(request, fixture_seed=max(seeds, default=0))
     if for_diagnosis and record_file is None:
         record = _run_with_others(states, nodeids, request.sample_seed)
     named = replace(run, sources=record.sources) if record_file and record and run else None
@@ -120,7 +124,7 @@ def recall(
     def earlier_runs() -> Iterator[Record]:
         return _runs_that_failed(states, nodeids, request.sample_seed) if not run else iter(())
 
-    expected = Expected(nodeids, frozenset(failures), on_gpu, lacking, earlier_runs)
+    expected = Expected(nodeids, failures, on_gpu, lacking, earlier_runs)
     return Recalled(replace(request, root=config.root), record, named, notes, expected)
 
 

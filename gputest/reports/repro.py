@@ -30,6 +30,8 @@ def repro_line(record: Record, result: Result) -> str:
     record = record.run_of(result)
     options = record.options
     words = ["--sample-seed", str(record.seed)]
+    if result.fixture_seed:
+        words += ["--fixture-seed", str(result.fixture_seed)]
     if record.gpu:
         words.append("--failed-on-gpu")
     if options.bundled:

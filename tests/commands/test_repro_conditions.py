@@ -80,8 +80,9 @@ def test_a_case_that_did_not_run_is_a_gap(record, words):
 
 def test_only_the_cases_that_failed_must_run():
     record = record_of(Result(f"{CASE}[1]", Outcome.PASSED), Result(f"{CASE}[2]", Outcome.SKIPPED))
-    assert not Expected([CASE], frozenset([f"{CASE}[1]"])).gaps_in(record)
-    assert Expected([], frozenset([f"{CASE}[2]"])).gaps_in(record)
+    assert not Expected([CASE], {f"{CASE}[1]": 0}).gaps_in(record)
+    assert Expected([], {f"{CASE}[2]": 0}).gaps_in(record)
+    assert "other values" in Expected([], {f"{CASE}[1]": 3}).gaps_in(record)[0]
 
 
 def test_compiling_answers_only_a_failure_that_had_no_gpu():

@@ -60,6 +60,12 @@ def _parse_variables(
     callback=_parse_variables,
     help="Set one of the variables that records hold, such as OMP_NUM_THREADS.",
 )
+@click.option(
+    "--fixture-seed",
+    type=click.IntRange(0, 2**32),
+    metavar="N",
+    help="Let wider fixtures draw from `random` what they drew on that worker.",
+)
 @click.option("--kept", metavar="KEY", help="Use the values that this machine kept of a run.")
 @click.option("--failed-on-gpu", is_flag=True, help="Without a GPU, never exit with 0.")
 @click.option(
