@@ -103,7 +103,8 @@ def test_cupys_pool_hides_no_overrun(project):
         def test_fill(threads):
             cupy.RawKernel(source, "fill")((1,), (threads,), (cupy.zeros(8, cupy.int32),))
     """)
-    ran = project.run("-n", "1", "--sanitize=memcheck").expect(1, failed=1, passed=1)
+    ran = project.run("-n", "1", "--sanitize=memcheck")
+    assert (ran.code, ran.outcomes["test_fill[8]"]) == (1, "passed"), ran.output
     assert ran.causes == {"test_fill[9]": "sanitizer"}
 
 
