@@ -150,7 +150,9 @@ def test_next():
 def test_a_test_that_times_out_cleans_up_first(project, phase):
     parts = {"hang_in_call": "pass", "hang_in_teardown": "pass", f"hang_in_{phase}": HANG}
     project.tests(CLEANS_UP.format(teardown="raise OSError('cannot unmount')", **parts))
-    test = project.run("-n", "1").expect(1, failed=1, passed=1).tests["test_hangs"]
+    ran = project.run("-n", "1")
+    assert (ran.code, ran.outcomes["test_next"]) == (1, "passed"), ran.output
+    test = ran.tests["test_hangs"]
     assert (test["cause"], test["phase"]) == ("timeout", phase)
     assert "so far" in test["message"]
     assert "cannot unmount" in test["message"]
