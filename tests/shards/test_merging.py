@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -131,10 +132,8 @@ def test_two_architectures_merge_and_each_must_be_whole(project, shards):
     merged_before = merge(project, hopper).record
     ran = merge(project, [merged_before, *blackwell]).expect(1, passed=18, failed=2, skipped=2)
     assert sorted(ran.record["arch"]) == ["sm_100", "sm_90"]
-    assert sorted(line.split(" --sample-seed ")[1] for line in ran.repro_lines) == [
-        "5 --arch sm_90",
-        "8 --arch sm_100",
-    ]
+    named = (re.search(r"--sample-seed (\d+) .*--arch (\w+)", line) for line in ran.repro_lines)
+    assert sorted(each.groups() for each in named) == [("5", "sm_90"), ("8", "sm_100")]
     assert project.gputest("report").expect(0).repro_lines == ran.repro_lines
 
 
