@@ -141,6 +141,7 @@ class DryRun:
             self._unknown,
             on_use=lambda: setattr(self.doings, "used_the_device", True),
             on_read=lambda: setattr(self.doings, "read_from_device", True),
+            may_mix=lambda: self.asks.any_made,
         ).install()
         comparisons.adapt_torch(self.escapes)
         when_imported("numpy", functools.partial(comparisons.adapt_numpy, self.escapes))

@@ -4,7 +4,6 @@ import ast
 import builtins
 import inspect
 import numbers
-import os
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -109,6 +108,7 @@ def _reaches(escape: Escape, frames: Frames, handed: Collection[str]) -> bool:
     if (sites := _sites(frames)) is None or len(origins) < len(escape.stack):
         return bool(frames) and not escape.is_contained  # Nothing shows that it does not.
     is_loose = not escape.is_contained
+    copies = _copied_into(origins[-1]) if origins else []
 
     def can_be_filled(name: str) -> bool:
         spaces = (space for _, frame in sites for space in (frame.f_locals, frame.f_globals))
@@ -116,7 +116,7 @@ def _reaches(escape: Escape, frames: Frames, handed: Collection[str]) -> bool:
 
     def influence(site: Site, words: set[str], from_here: bool = True) -> Influence:
         sources = {each.statement for each in origins if from_here and each.scope is site.scope}
-        return Influence(site.scope, words, sources, is_loose, can_be_filled)
+        return Influence(site.scope, words, sources, is_loose, can_be_filled, copies)
 
     words: set[str] = set()
     for origin in reversed(origins if is_loose else []):
@@ -125,6 +125,7 @@ def _reaches(escape: Escape, frames: Frames, handed: Collection[str]) -> bool:
     if is_loose and not any(site.scope in scopes for site, _ in sites):
         if not origins or not isinstance(origins[0].scope, ast.Module):
             words |= {*handed, *_shared_with_the_test(sites[0][1])}
+            words |= {getattr(scope, "name", "") for scope in scopes}  # It may run in a thread.
         words |= Influence(sites[0][0].module, words).words
 
     in_the_same_call: bool | None = None
@@ -142,12 +143,22 @@ def _reaches(escape: Escape, frames: Frames, handed: Collection[str]) -> bool:
     return is_loose or any(site.statement is origins[-1].statement for site, _ in sites)
 
 
+def _copied_into(site: Site) -> list[str]:
+    """The variable of `a = tensor.numpy()`, if it never holds anything else."""
+    match site.statement:
+        case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(attr="numpy")) as call):
+            names = (node for node in ast.walk(site.scope) if isinstance(node, ast.Name))
+            stores = sum(node.id == name and isinstance(node.ctx, ast.Store) for node in names)
+            return [name] if call is site.nodes[-1] and stores == 1 else []
+    return []
+
+
 def _is_mutable(value: object) -> bool:
-    """A tensor is followed by its storage."""
+    """A tensor is followed by its storage. A path counts, for its file."""
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor | torch.dtype | torch.device):
         return False
-    fixed = (numbers.Number, str, bytes, tuple, frozenset, range, ModuleType, os.PathLike)
+    fixed = (numbers.Number, str, bytes, tuple, frozenset, range, ModuleType)
     return not (value is None or isinstance(value, fixed) or callable(value))
 
 

@@ -8,6 +8,8 @@ from typing import Any
 from gputest.nogpu.escapes import Escapes, Kind
 from gputest.nogpu.sources import running_frames, site_of
 
+#: The elements of a longer list stay plain, since each use of a guess is slow.
+_MOST_ELEMENTS = 32
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 
@@ -22,8 +24,8 @@ def answer_that_goes_on(otherwise: bool) -> bool:
         wanted = True
     elif isinstance(statement, ast.If) and _fails(statement.body[-1]):
         wanted = False
-    elif isinstance(statement, ast.Expr) and _called(statement) in ("assertTrue", "assertFalse"):
-        wanted = _called(statement) == "assertTrue"
+    elif checks := [name for name in map(_called, site.nodes) if name.startswith("assert")]:
+        wanted = checks[-1] != "assertFalse"
     else:
         return otherwise
     nodes = site.nodes
@@ -35,13 +37,13 @@ def answer_that_goes_on(otherwise: bool) -> bool:
     return wanted != bool(negations % 2)
 
 
-def _called(statement: ast.stmt) -> str:
-    function = getattr(getattr(statement, "value", None), "func", None)
+def _called(node: ast.AST | None) -> str:
+    function = getattr(node, "func", None)
     return str(getattr(function, "attr", getattr(function, "id", "")))
 
 
 def _fails(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Raise) or _called(statement) == "fail"
+    return isinstance(statement, ast.Raise) or _called(getattr(statement, "value", None)) == "fail"
 
 
 class Guess:
@@ -72,6 +74,8 @@ _GUESSES: dict[type, type] = {float: _Float, int: _Int, list: _List}
 def guess(value: Any, escapes: Escapes, lacking: str) -> Any:
     if type(value) not in _GUESSES:
         return value
+    if type(value) is list and len(value) <= _MOST_ELEMENTS:
+        value = [guess(each, escapes, lacking) for each in value]
     guessed = _GUESSES[type(value)](value)
     guessed.escapes, guessed.lacking = escapes, lacking
     return guessed

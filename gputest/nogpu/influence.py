@@ -13,17 +13,19 @@ _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _JUMPS = (ast.Return, ast.Continue, ast.Break)
 
 
-def words_in(node: ast.AST) -> Iterator[str]:
+def words_in(node: ast.AST, true_shapes: Collection[str] = ()) -> Iterator[str]:
     if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
         yield node.id
     elif isinstance(node, ast.Attribute):
         if node.attr == "dtype":  # No value decides one.
             return
+        if node.attr in ("shape", "ndim", "size") and getattr(node.value, "id", "") in true_shapes:
+            return
         yield f".{node.attr}"
     elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         yield node.target.id
     for child in ast.iter_child_nodes(node):
-        yield from words_in(child)
+        yield from words_in(child, true_shapes)
 
 
 def _heading(statement: ast.stmt) -> list[ast.AST]:
@@ -56,6 +58,7 @@ class Influence:
         sources: Collection[ast.stmt] = (),
         sources_assign: bool = True,
         can_be_filled: Callable[[str], bool] = lambda _: False,
+        true_shapes: Collection[str] = (),
     ) -> None:
         """The value is in `words` at the start, and arises in the statements `sources`."""
         self._given = frozenset(words)
@@ -65,6 +68,8 @@ class Influence:
         #: These are steered, or use it.
         self.swayed: set[ast.stmt] = set()
         self._scope = scope
+        #: Arrays of which only the elements are unknown.
+        self._true_shapes = true_shapes
         self._sources = sources
         self._sources_assign = sources_assign
         self._can_be_filled = can_be_filled
@@ -89,7 +94,9 @@ class Influence:
 
     def _follow(self, block: Iterable[ast.stmt], steered: bool) -> None:
         for statement in block:
-            used = (word for node in _heading(statement) for word in words_in(node))
+            used = (
+                word for node in _heading(statement) for word in words_in(node, self._true_shapes)
+            )
             is_swayed = steered or not self.words.isdisjoint(used)
             is_source = statement in self._sources
             if steered:
@@ -137,6 +144,8 @@ class Influence:
             elif isinstance(node, ast.Call) and not isinstance(statement, ast.Assert):
                 receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
                 given = [*receiver, *node.args, *(each.value for each in node.keywords)]
-                yield from filter(self._can_be_filled, map(_root, given))
+                yield from filter(
+                    self._can_be_filled, (w for each in given for w in words_in(each))
+                )
                 if receiver and getattr(node.func, "attr", "") in ("append", "extend", "update"):
                     yield _root(receiver[0])

@@ -1,6 +1,7 @@
 """What gputest knows of a stand-in tensor. It is kept on the storage, so that views share it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 
@@ -52,11 +53,22 @@ def pin(value: object) -> None:
 def left_on_the_host(arguments: object) -> list[object]:
     """The storages that a GPU could not reach, if others among these are on the device."""
     tensors = list(tensors_in(arguments))
-    # In another thread, or inside a custom operator, new tensors are not seen.
+    # Inside a custom operator, new tensors are not seen.
     if not (torch._C._is_torch_function_mode_enabled() and any(map(is_on_device, tensors))):
         return []
     storages = [storage_of(tensor) for tensor in tensors if not is_on_device(tensor)]
     return [storage for storage in storages if not getattr(storage, _PINNED, False)]
+
+
+def are_on_two_devices(tensors: Sequence[torch.Tensor]) -> bool:
+    """Scalars mix with anything. Of memory that torch was only lent, the device is not known."""
+    storages: list[Any] = [storage_of(tensor) for tensor in tensors if tensor.dim()]
+    sides = {
+        getattr(each, _ON_DEVICE, False)
+        for each in storages
+        if each is not None and each.resizable()
+    }
+    return len(sides) > 1
 
 
 def _keeper(tensor: torch.Tensor) -> object:

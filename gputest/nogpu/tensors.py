@@ -1,8 +1,10 @@
 """Keeps the tensors that a test puts on "cuda" in host memory, while they say they are on a GPU."""
 
 import ctypes
+import functools
 import re
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +13,15 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 
 from gputest.nogpu import huge
-from gputest.nogpu.storages import is_on_device, mark_unknown, pin, place, storage_of, tensors_in
+from gputest.nogpu.storages import (
+    are_on_two_devices,
+    is_on_device,
+    mark_unknown,
+    pin,
+    place,
+    storage_of,
+    tensors_in,
+)
 from gputest.nogpu.unknown import READS, UnknownValues
 from gputest.nogpu.wording import HUGE_VALUES, NEEDS_A_DEVICE
 
@@ -24,6 +34,13 @@ _ANSWERS: dict[Any, object] = {
     torch.Tensor.get_device: 0,
 }
 _ARRAY_INTERFACE = vars(torch.Tensor)["__cuda_array_interface__"].__get__
+#: On a GPU, these refuse a tensor that is on the host.
+_ON_ONE_DEVICE = frozenset(
+    [
+        *("add", "sub", "mul", "div", "matmul", "mm", "bmm", "linear"),
+        *("eq", "ne", "__eq__", "equal", "allclose", "isclose"),
+    ]
+)
 _UNINITIALISED = frozenset({"empty", "empty_like", "empty_strided", "new_empty"})
 #: Larger blocks come fresh from the system, and so are zero.
 _MOST_BYTES_REUSED = 32 << 20
@@ -47,11 +64,16 @@ class HostTensors(TorchFunctionMode):
     """A tensor counts as on the device when its storage is tagged, so its views do too."""
 
     def __init__(
-        self, unknown: UnknownValues, on_use: Callable[[], None], on_read: Callable[[], None]
+        self,
+        unknown: UnknownValues,
+        on_use: Callable[[], None],
+        on_read: Callable[[], None],
+        may_mix: Callable[[], bool],
     ) -> None:
         super().__init__()
         self._on_read = on_read
         self._on_use = on_use
+        self._may_mix = may_mix
         self._unknown = unknown
         self._in_device_backward = False
 
@@ -61,6 +83,22 @@ class HostTensors(TorchFunctionMode):
         for name in ("apply", "apply_boxed"):
             if hasattr(function, name):
                 setattr(function, name, self._within_mode(getattr(function, name)))
+
+        start = threading.Thread.start
+
+        @functools.wraps(start)
+        def start_within_mode(thread: Any) -> None:
+            run = thread.run
+
+            def run_within_mode() -> None:
+                del thread.run
+                with self:
+                    run()
+
+            thread.run = run_within_mode
+            start(thread)
+
+        threading.Thread.start = start_within_mode  # type: ignore[method-assign,assignment]
 
     def _within_mode(self, backward: Callable[..., Any]) -> Callable[..., Any]:
         """A custom function's backward pass runs below the mode, on gradients that it never saw."""
@@ -83,11 +121,26 @@ class HostTensors(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if func in _ANSWERS:
             return _ANSWERS[func] if is_on_device(args[0]) else func(*args, **kwargs)
+        self._refuse_as_a_gpu_would(name, args, kwargs)
         if name in ("data_ptr", "__dlpack__") or func == _ARRAY_INTERFACE:
             self._unknown.expose(args[0])
         return self._unknown.follow(
             lambda: self._call(func, name, args, kwargs), func, name, args, kwargs
         )
+
+    def _refuse_as_a_gpu_would(self, name: str, args: Any, kwargs: dict[str, Any]) -> None:
+        __tracebackhide__ = True
+        if name in ("numpy", "__array__") and is_on_device(args[0]) and not kwargs.get("force"):
+            raise TypeError(
+                "can't convert cuda:0 device type tensor to numpy. "
+                "Use Tensor.cpu() to copy the tensor to host memory first."
+            )
+        is_strict = name in _ON_ONE_DEVICE and not self._may_mix()
+        if is_strict and are_on_two_devices(list(tensors_in(args))):
+            raise RuntimeError(
+                "Expected all tensors to be on the same device, "
+                "but found at least two devices, cuda:0 and cpu!"
+            )
 
     def _call(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         __tracebackhide__ = True
@@ -109,6 +162,8 @@ class HostTensors(TorchFunctionMode):
         if device is None and func in default_device._device_constructors():
             device = default_device.CURRENT_DEVICE
         to_device = from_device if device is None else names_cuda(device)
+        if device is None and name in ("tensor", "as_tensor") and args:
+            to_device = is_on_device(args[0])  # A list goes to the host, whatever is in it.
         if names_cuda(device):
             self._on_use()
             kwargs["device"] = "cpu"

@@ -22,9 +22,11 @@ from gputest.nogpu.wording import RESULTS
 _ANSWERS = frozenset({"equal", "allclose", "__bool__", "is_nonzero", "__contains__"})
 _NUMBERS = frozenset({"item", "tolist", "__int__", "__index__", "__float__", "__complex__"})
 _EXPORTS = frozenset({"numpy", "__array__", "__dlpack__", "__reduce_ex__", "apply_"})
-_TEXTS = frozenset({"__repr__", "__format__"})
+#: Text, and the bytes that `torch.save` writes.
+_COPIES = frozenset({"__repr__", "__format__", "untyped_storage"})
 _SHAPED_BY_VALUES = frozenset(
     {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive", "bincount"}
+    | {"to_sparse", "to_sparse_csr", "to_sparse_csc"}
 )
 #: They take a tensor in place of a size.
 _SIZED = frozenset(
@@ -34,7 +36,7 @@ _SIZED = frozenset(
     ]
 )
 _MAKERS = frozenset({"empty", "zeros", "ones", "full", "rand", "randn", "arange", "eye"})
-_OF_TYPES = re.compile(r"dtype|scalar type|can't be cast")
+_OF_TYPES = re.compile(r"dtype|scalar type|can't be cast|cannot be converted to Scalar")
 
 READS = _ANSWERS | _NUMBERS | _EXPORTS | _SHAPED_BY_VALUES
 
@@ -72,7 +74,7 @@ class UnknownValues:
             self.lacking_in_backward = lacking
         if lacking and name in _ANSWERS:
             return self._answer(run, name, args, lacking)
-        if lacking and (kind := _what_escapes(name, args)):
+        if kind := lacking and _what_escapes(name, args):
             self._escapes.note(kind, lacking)
         try:
             result = run()
@@ -88,6 +90,8 @@ class UnknownValues:
             lacking = RESULTS
         if not lacking or _takes_no_values(name, args):
             return result
+        if name == "item" and type(result) is bool:
+            return answer_that_goes_on(result)
         if name in ("item", "tolist"):
             return guess(result, self._escapes, lacking)
         mark_unknown(result, lacking)
@@ -118,9 +122,11 @@ class UnknownValues:
 
 
 def _what_escapes(name: str, args: Any) -> Kind | None:
+    if name in _NUMBERS and name != "tolist" and args[0].numel() != 1:
+        return None  # It raises, whatever the values.
     if name in _NUMBERS or name in _EXPORTS:
         return Kind.VALUE if args[0].is_floating_point() else Kind.SIZE
-    if name in _TEXTS:
+    if name in _COPIES:
         return Kind.VALUE
     if name in _SHAPED_BY_VALUES or name in _MAKERS or (name == "where" and len(args) == 1):
         return Kind.SIZE

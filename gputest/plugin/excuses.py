@@ -2,10 +2,8 @@
 
 import os
 import re
-import sys
 from collections.abc import Collection
 from pathlib import Path
-from types import ModuleType
 from typing import NamedTuple
 
 import pytest
@@ -41,8 +39,7 @@ class Excuse(NamedTuple):
 def _is_a_slip(error: BaseException) -> bool:
     """Wrong whatever a kernel returns."""
     if isinstance(error, AttributeError):
-        torch = sys.modules.get("torch")
-        return isinstance(error.obj, (ModuleType, type, torch.Tensor if torch else type))
+        return error.obj is not None  # A search among the values may have found nothing.
     if isinstance(error, TypeError):
         return bool(_WRONG_CALL.search(symptoms.text_of(error)))
     slips = (NameError, ImportError, SyntaxError, FileNotFoundError, pytest.FixtureLookupError)

@@ -22,10 +22,11 @@ _A_GPU = r"\b(GPUs?|CUDA)\b(?![-._ ]?(toolkit|python|tile|compiler|\d))"
 #: For a question that gputest cannot hear, such as one to nvidia-smi or to another library.
 _FOR_WANT_OF_A_GPU = re.compile(
     rf"\b(needs?|requires?|no|only runs on) (\w+ ){{0,3}}?{_A_GPU}"
-    rf"|{_A_GPU} (\w+ ){{0,2}}?(not (available|found|detected)|unavailable|required|needed)"
-    r"|^condition: .*\bcuda\.",
+    rf"|{_A_GPU} (\w+ ){{0,2}}?(not (available|found|detected)|unavailable|required|needed)",
     re.IGNORECASE,
 )
+#: A `skipif` may have its condition as a string.
+_ASKS_IN_TEXT = re.compile(r"\b(cuda|accelerator)\.\w+\(")
 _SKIPS = "skips after asking for a GPU"
 
 
@@ -37,6 +38,8 @@ class GpuWanted:
         #: The reasons of the marks that skip because of an answer, and of those that always skip.
         self._reasons: set[str] = set()
         self._unconditional: set[str] = set()
+        #: The `parametrize` marks that an answer has left with no cases.
+        self._emptied: list[pytest.Mark] = []
         self._files: list[tuple[pytest.Collector, str]] = []
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -54,6 +57,10 @@ class GpuWanted:
             made = with_args(decorator, *args, **kwargs)
             if (reason := _reason_of(made.mark)) is not None:
                 self._note_mark(reason, always=made.name == "skip")
+            elif made.name == "skipif" and args and _ASKS_IN_TEXT.search(str(args[0])):
+                self._reasons.add(kwargs.get("reason", f"condition: {args[0]}"))
+            elif _has_no_cases(made.mark) and self._asks.led_to(sources.running_frames()):
+                self._emptied.append(made.mark)
             return made
 
         @functools.wraps(skip)
@@ -133,7 +140,8 @@ class GpuWanted:
             self.test_needs_one(item, "is marked `gpu`")
         elif report.skipped and not hasattr(report, "wasxfail"):
             reason = outcomes.skip_reason(report)
-            if self._is_for_a_gpu(error, reason):
+            is_emptied = any(mark is each for mark in item.iter_markers() for each in self._emptied)
+            if is_emptied or self._is_for_a_gpu(error, reason):
                 self.test_needs_one(item, _SKIPS)
 
 
@@ -146,6 +154,11 @@ def _reason_of(mark: pytest.Mark) -> str | None:
     if mark.name == "skipif" and any(each is True for each in conditions):
         return str(mark.kwargs.get("reason"))
     return None
+
+
+def _has_no_cases(mark: pytest.Mark) -> bool:
+    cases = mark.args[1] if mark.name == "parametrize" and len(mark.args) > 1 else None
+    return isinstance(cases, list | tuple | range) and not cases
 
 
 def _may_hold_a_selected_test(collector: pytest.Collector) -> bool:

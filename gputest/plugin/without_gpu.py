@@ -55,7 +55,6 @@ class WithoutGpu:
         self._targets = list(archs)
         #: By a file's or folder's path, or a fixture's name. The first conftests bear on all.
         self._sources: dict[Path | str, _Source] = {}
-        self._add_import(Path("/"))
         self._item: pytest.Item | None = None
         #: Those that do not bear on the test under way. A wider fixture may only look for a GPU.
         self._earlier_child_refusals = dry_run.refusals_in_children
@@ -83,6 +82,10 @@ class WithoutGpu:
         patch = pytest.MonkeyPatch()
         patch.setattr(pytest.RaisesExc, "__exit__", leave_and_look)
         config.add_cleanup(patch.undo)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        self._add_import(Path("/"))
 
     def _add_import(self, path: Path) -> None:
         if (doings := self._dry_run.doings) != Doings():

@@ -39,6 +39,12 @@ def test_failed_dtype(): assert_close(run(), ones().half())
 def test_failed_device(): assert_close(run(), torch.ones(16))
 def test_failed_host_tensor(): run(out=torch.empty(16))
 def test_compiled_pinned_tensor(): run(out=torch.empty(16, pin_memory=True))
+def test_failed_two_devices(): assert torch.equal(run(), torch.ones(16))
+def test_failed_not_copied_to_the_host(): run().numpy()
+def test_failed_not_one_number(): run().item()
+def test_failed_shape_of_a_copy():
+    copy = run().cpu().numpy()
+    assert copy.shape == (4, 4)
 def test_failed_plain_dtype():
     out = run()
     assert out.dtype == torch.int8, f"{out} sums to {out.sum().item()}"
@@ -91,14 +97,15 @@ CHECKS = [
     lambda out: assert_close({"out": out.cpu()}, {"out": torch.full((16,), 2.0)}),
     lambda out: testing.assert_close(out, [2] * 16),
     lambda out: np.testing.assert_array_equal(out.cpu().numpy() + 1, 3),
-    lambda out: unittest.TestCase().assertEqual(out.sum().item() > -1, True),
+    lambda out: unittest.TestCase().assertEqual(out.sum().item(), 32),
 ]
 @pytest.mark.parametrize("check", CHECKS, ids=range(len(CHECKS)))
 def test_compiled_past(check): check(run())
 def test_refused_second_kernel():
     out = run()
     assert torch.equal(out, ones() * 2) and not torch.allclose(out, ones())
-    assert out.tolist() == [2] * 16
+    assert out.tolist() == [2] * 16 and out.tolist()[3] > 1
+    assert (out == 2).all().item()
     assert out[0].item() == pytest.approx(2)
     assert np.allclose(out.cpu().numpy(), 2)
     run(12)
@@ -138,6 +145,14 @@ def test_stopped_list():
 def test_stopped_mask():
     out = run()
     assert len(out[out > 0]) == 16
+def test_stopped_by_way_of_a_file(tmp_path):
+    torch.save(run().cpu(), tmp_path / "out.pt")
+    assert torch.load(tmp_path / "out.pt").sum() == 32
+def test_stopped_by_way_of_a_thread():
+    from concurrent.futures import ThreadPoolExecutor
+    def add_up(out): return float(out.sum())
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(add_up, run()).result() == 32
 def test_stopped_singular(): torch.linalg.inv(run().view(4, 4))
 def test_stopped_size(): run(int(run().sum().long()) + 3)
 def test_stopped_expecting_a_mismatch():

@@ -68,6 +68,26 @@ WANTS = {
         """,
         ASKS,
     ),
+    "no cases": (
+        "",
+        """
+        import torch
+        @pytest.mark.parametrize("gpu", range(torch.cuda.device_count()))
+        def test_a(gpu): pass
+        """,
+        ASKS,
+    ),
+    "a sampled test's condition": (
+        "",
+        """
+        import torch
+        @pytest.mark.sample(n=1)
+        @pytest.mark.skipif("not torch.cuda.is_available()")
+        @pytest.mark.parametrize("i", range(3))
+        def test_a(i): pass
+        """,
+        ASKS,
+    ),
     "import": ("", SKIPS_AT_IMPORT, f"test_k.py {ASKS}"),
     "another library": ("", "def test_a(): pytest.skip('CuPy found no CUDA device')", ASKS),
 }
