@@ -138,6 +138,8 @@ def _reaches(escape: Escape, frames: Frames, handed: Collection[str]) -> bool:
             return True
         if is_shared:
             in_the_same_call = any(each.statement is site.statement for each in origins)
+            if site.statement is origins[-1].statement:
+                scopes = set()  # What follows is called from there, as a lambda may be.
     if not in_the_same_call or escape.kind in (Kind.CHECK, Kind.WAIT):
         return False
     return is_loose or any(site.statement is origins[-1].statement for site, _ in sites)

@@ -15,6 +15,7 @@ EXPLAINED = {
     "filled by a callee": "found = []; list.append(found, read()); fail(found)",
     "global of a callee": "def keep():\n  global KEPT; KEPT = read()\nkeep(); fail(KEPT)",
     "closure": "a = read()\ndef check(): fail(a)\ncheck()",
+    "callback": "then = lambda _: fail()\nthen(read())",
     "returned": "def get(): return read()\nfail(get())",
     "branch": "if not read(): fail()",
     "set in a branch": "a = 0\nif not read(): a = 1\nfail(a)",
