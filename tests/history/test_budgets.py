@@ -145,6 +145,13 @@ def test_a_timeout_is_no_cost_that_keeps_the_failure_out(project):
     assert project.listed("--budget=5m", "--durations-from=hung.json") == ["test_hung"]
 
 
+def test_an_open_failure_runs_though_it_does_not_fit(project):
+    record = project.tests("def test_long(): assert 0\ndef test_quick(): pass").run().record
+    record["tests"][0]["duration"] = 3600.0
+    project.write("timed.json", json.dumps(record))
+    project.run("--budget=5m", "--durations-from=timed.json").expect(1)
+
+
 def test_a_long_test_does_not_keep_a_new_one_out():
     seconds = {"t.py::long": 3600.0, "t.py::new": 0.1}
     ran, _ = simulate(seconds, {"t.py::long": Past(1, False, 3600.0, 0, "")}, 60, workers=1)

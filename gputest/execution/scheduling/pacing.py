@@ -78,8 +78,9 @@ class Pacer:
         #: When each test that is under way should end.
         self._due: dict[str, float] = {}
         self._finished = 0
-        always = {test.id for test in selection.tests if test.named or test.skip_reason is not None}
         self._skips = {test.id for test in selection.tests if test.skip_reason is not None}
+        on_top = (test.id for test in selection.tests if test.named or test.failed_before)
+        always = self._skips.union(on_top)
         self._promised = {unit for unit in self._waiting if not always.isdisjoint(unit.tests)}
         self._choose()
         self._promised |= {unit for unit in self._chosen if self._failed & {*unit.tests}}
