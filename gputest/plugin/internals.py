@@ -11,13 +11,11 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from pathlib import Path
-from types import CodeType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import pytest
 from _pytest import cacheprovider, capture, junitxml, runner, skipping
-from _pytest.assertion import rewrite
 from _pytest.assertion.rewrite import AssertionRewritingHook
 from _pytest.config import ConftestImportFailure, _prepareconfig
 from _pytest.mark import MarkMatcher
@@ -69,32 +67,6 @@ def allow_early_imports(modules: Collection[str]) -> None:
             warn(self, name)
 
     AssertionRewritingHook._warn_already_imported = warn_unless_preloaded  # type: ignore[method-assign]
-
-
-#: What pytest's bytecode cache knows a source by, and its code with the asserts rewritten.
-Rewritten = tuple[object, CodeType]
-Rewrite = Callable[[Path], Rewritten]
-
-
-@contextlib.contextmanager
-def rewriting_through(
-    config: pytest.Config, provide: Callable[[Path, Rewrite], Rewritten | None]
-) -> Iterator[None]:
-    """`provide` is asked first for each file that pytest's bytecode cache lacks."""
-    module: Any = rewrite
-    usual = module._rewrite_test
-
-    def _rewrite_test(file: Path, asking: pytest.Config) -> Any:
-        __tracebackhide__ = True
-        provided = provide(file, lambda each: usual(each, config)) if asking is config else None
-        return provided or usual(file, asking)
-
-    module._rewrite_test = _rewrite_test
-    try:
-        yield
-    finally:
-        if module._rewrite_test is _rewrite_test:
-            module._rewrite_test = usual
 
 
 def mark_filter(expression: str) -> Callable[[pytest.Item], bool]:

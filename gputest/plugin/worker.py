@@ -28,7 +28,6 @@ from gputest.plugin.early_context import EarlyContext
 from gputest.plugin.faults import Faults
 from gputest.plugin.interrupting import Interrupting
 from gputest.plugin.phases import PhaseWriter
-from gputest.plugin.rewriting import SharedRewriting
 from gputest.plugin.seeding import Seeding
 from gputest.plugin.selecting import SELECTING, Candidate
 from gputest.plugin.without_gpu import WithoutGpu
@@ -118,10 +117,8 @@ class Worker:
         if isinstance(seeding := plugins.get_plugin(Seeding.NAME), Seeding):
             seeding.fixture_seed = self._assignment.order.fixture_seed
             seeding.on_fixture_seed_used = lambda: self._link.tell(messages.UsedFixtureSeed())
-        if scratch := self._assignment.preloaded.scratch:
-            plugins.register(SharedRewriting(scratch), "gputest-rewriting")
         if dry_run := self._assignment.dry_run:
-            if scratch:
+            if scratch := self._assignment.preloaded.scratch:
                 dry_run.watch_children(self._assignment.invitations, scratch)
             without_gpu = WithoutGpu(
                 dry_run, self._plan.machine.archs, self._allows, self._gpu_wanted

@@ -16,7 +16,6 @@ NAMES = [
     "_pytest.runner:call_and_report",
     "_pytest.skipping:evaluate_skip_marks",
     "_pytest.assertion.rewrite:AssertionRewritingHook._warn_already_imported",
-    "_pytest.assertion.rewrite:_rewrite_test",
     "xdist.remote:setup_config",
     "xdist.remote:getinfodict",
     "xdist.workermanage:NodeManager.setup_node",

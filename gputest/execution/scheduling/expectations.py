@@ -10,7 +10,7 @@ from gputest.nodeids import file_of
 from gputest.records.model import Result
 from gputest.records.timings import LONG, Timings
 
-#: Seconds. A case that takes this long suggests that others of its test take longer still.
+#: Seconds. A compile, or a first test in a file, that takes this long could hold up the run.
 OMINOUS = 2.0
 _FIRST_GUESS = 0.05
 
@@ -63,12 +63,6 @@ class Expectations:
 
     def recorded_when_warm(self, nodeids: Sequence[str]) -> float:
         return sum(self._timings.tests.get(name, 0.0) for name in nodeids)
-
-    def before_this_run(self, unit: Unit) -> float:
-        """With a warm cache. A file's pace covers its tests that are not long."""
-        pace = self._timings.paces.get(unit.file, 0.0)
-        recorded = (self._timings.tests.get(name, 0.0) for name in unit.tests)
-        return sum(seconds if seconds >= LONG else pace for seconds in recorded)
 
     def of(self, unit: Unit) -> float:
         file = unit.file

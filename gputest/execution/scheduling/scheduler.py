@@ -2,36 +2,24 @@
 
 Each worker goes through a stretch of neighbouring tests, which share fixtures and kernels. One that
 runs out takes the far half of the longest stretch left. Tests that are known to be long go early.
-With no history, one case of each wide test goes first, and a slow one brings the others forward.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from gputest.execution.placement import Demand
 from gputest.execution.scheduling.expectations import OMINOUS, Expectations
 from gputest.execution.scheduling.stretches import Stretches
 from gputest.execution.scheduling.units import Unit
-from gputest.nodeids import file_of, split_id
+from gputest.nodeids import file_of
 from gputest.records.model import Result
 from gputest.records.timings import LONG, Timings
-
-#: Scouting visits each file once more, which only a large run on many workers makes up for.
-_SCOUT_FROM_CASES, _SCOUT_FROM_WORKERS, _SCOUT_FROM_UNITS_PER_WORKER = 8, 4, 50
-
-
-def _scouts(units: Sequence[Unit]) -> list[Unit]:
-    cases = defaultdict(list)
-    for unit in units:
-        cases[unit.case_of].append(unit)
-    return [each[0] for test, each in cases.items() if test and len(each) >= _SCOUT_FROM_CASES]
 
 
 class Scheduler:
     def __init__(self, units: Iterable[Unit], timings: Timings, workers: int) -> None:
         self._reorders = workers > 1
         self._expectations = Expectations(timings)
-        self._brought_forward: set[str] = set()
         by_demand = defaultdict(list)
         for unit in units:
             by_demand[unit.demand].append(unit)
@@ -40,12 +28,7 @@ class Scheduler:
         )
         # What fewer workers can run goes first, or it would be left for the end.
         for demand in sorted(by_demand, key=lambda each: (len(each.gpus), -each.memory)):
-            queue, alike = self._queues[demand], by_demand[demand]
-            queue.fill(alike)
-            is_large = len(alike) >= _SCOUT_FROM_UNITS_PER_WORKER * workers
-            if is_large and workers >= _SCOUT_FROM_WORKERS:
-                unknown = [unit for unit in alike if unit.file not in timings.paces]
-                queue.bring_forward(set(_scouts(unknown)).__contains__)
+            self._queues[demand].fill(by_demand[demand])
         self._for_new_workers: list[Unit] = []
 
     @property
@@ -65,21 +48,14 @@ class Scheduler:
         return None
 
     def note(self, result: Result) -> None:
-        """A test that is slow beyond its record brings others like it forward."""
+        """A worker's slow first test in a file may have paid for something that lasts."""
         if result.was_skipped or not self._reorders:
             return
         entered = self._expectations.note(result)
-        if result.duration < max(OMINOUS, 2 * self._expectations.recorded([result.nodeid])):
-            return
-        test = split_id(result.nodeid)[0]
-        if entered and result.compiling < OMINOUS / 2:
-            # It may have paid for something that lasts. The next case on one worker will tell.
+        is_slow = result.duration >= max(OMINOUS, 2 * self._expectations.recorded([result.nodeid]))
+        if entered and is_slow and result.compiling < OMINOUS / 2:
             for queue in self._queues.values():
-                queue.set_apart(file_of(test), self._is_not_known_long)
-        elif test not in self._brought_forward:
-            self._brought_forward.add(test)
-            for queue in self._queues.values():
-                queue.spread(lambda unit: unit.case_of == test and self._is_not_known_long(unit))
+                queue.set_apart(file_of(result.nodeid), self._is_not_known_long)
 
     def _is_not_known_long(self, unit: Unit) -> bool:
         return self._expectations.recorded(unit.tests) < LONG

@@ -1,14 +1,17 @@
 """The units of one demand, in stretches of neighbours that each go through one worker."""
 
-import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gputest.execution.scheduling.expectations import Expectations
-from gputest.execution.scheduling.heavy import HEAVY, HeavyGate
 from gputest.execution.scheduling.units import Unit
 from gputest.records.timings import LONG
+
+#: Seconds, with a warm cache. Such tests often start processes, and many at once slow one another
+#: in the driver until time limits of their own run out.
+_HEAVY = 2.0
+_WORKERS_PER_HEAVY_TEST = 4
 
 
 @dataclass(eq=False)
@@ -29,7 +32,6 @@ class Stretches:
         self._urgent: list[_Stretch] = []
         self._long: list[_Stretch] = []
         self._heavy: list[_Stretch] = []
-        self._gate = HeavyGate([], [], 0.0, workers)
         self._unowned: list[_Stretch] = []
         #: By worker: the early stretch that it is in, and the one that it then returns to.
         self._detours: dict[str, _Stretch] = {}
@@ -44,24 +46,17 @@ class Stretches:
             seconds = self._expect.recorded(unit.tests)
             entry_cost = self._expect.entry_cost(unit.file)
             if seconds >= max(LONG, entry_cost):
-                is_heavy = self._expect.recorded_when_warm(unit.tests) >= HEAVY
+                is_heavy = self._expect.recorded_when_warm(unit.tests) >= _HEAVY
                 early.append(_Stretch(deque([unit]), None, entry_cost + seconds, is_heavy))
             else:
                 (costly[unit.file] if entry_cost else ordinary).append(unit)
         for file, together in costly.items():
             entry_cost = self._expect.entry_cost(file)
             seconds = entry_cost + sum(map(self._expect.of, together))
-            early.append(_Stretch(deque(together), file, seconds, entry_cost >= HEAVY))
+            early.append(_Stretch(deque(together), file, seconds, entry_cost >= _HEAVY))
         for stretch in sorted(early, key=lambda each: each.recorded):
             (self._heavy if stretch.is_heavy else self._long).append(stretch)
         self._unowned = [_Stretch(deque(ordinary))] if ordinary else []
-        others = [*ordinary, *(unit for each in self._long for unit in each.units)]
-        self._gate = HeavyGate(
-            tests=[each.recorded for each in self._heavy if not each.file],
-            files=[each.recorded for each in self._heavy if each.file],
-            other_work=sum(map(self._expect.before_this_run, others)),
-            workers=self._workers,
-        )
 
     def __bool__(self) -> bool:
         waiting = self._urgent or self._long or self._heavy or self._unowned
@@ -78,17 +73,11 @@ class Stretches:
 
     def take(self, worker: str) -> Unit | None:
         """None if what is left is done sooner without this worker."""
-        unit = self._next_for(worker)
-        detour = self._detours.get(worker)
-        if unit and self._heavy and not (detour and detour.is_heavy):
-            self._gate.note_other_work(self._expect.of(unit))
-        return unit
-
-    def _next_for(self, worker: str) -> Unit | None:
         if (detour := self._detours.get(worker)) and detour.units:
             return detour.units.popleft()
         self._detours.pop(worker, None)
-        has_room = self._gate.admits_one(sum(each.is_heavy for each in self._detours.values()))
+        heavy = sum(each.is_heavy for each in self._detours.values())
+        has_room = heavy < max(1, self._workers // _WORKERS_PER_HEAVY_TEST)
         ready = [self._long, self._heavy] if has_room else [self._long]
         longest = max(filter(None, ready), key=lambda each: each[-1].recorded, default=None)
         if not (self._urgent or longest) and (unit := self._take_ordinary(worker)):
@@ -96,8 +85,6 @@ class Stretches:
         if not (waiting := self._urgent or longest or self._heavy):
             return None
         detour = self._detours[worker] = waiting.pop()
-        if detour.is_heavy:
-            self._gate.note_start()
         return detour.units.popleft()
 
     def _take_ordinary(self, worker: str) -> Unit | None:
@@ -124,17 +111,6 @@ class Stretches:
                 part.appendleft(stretch.units.pop())
             return _Stretch(part, stretch.file)
         return None
-
-    def bring_forward(self, chosen: Callable[[Unit], bool]) -> None:
-        """Each for itself, so that all workers share them."""
-        self._urgent += [_Stretch(deque([unit])) for unit in reversed(self._take_out(chosen))]
-
-    def spread(self, chosen: Callable[[Unit], bool]) -> None:
-        """Brings these forward, a stretch for each worker. Neighbours often build one kernel."""
-        units = self._take_out(chosen)
-        size = max(1, math.ceil(len(units) / self._workers))
-        starts = reversed(range(0, len(units), size))
-        self._urgent += [_Stretch(deque(units[start : start + size])) for start in starts]
 
     def set_apart(self, file: str, chosen: Callable[[Unit], bool]) -> None:
         """Brings these units of one file forward, as one stretch."""

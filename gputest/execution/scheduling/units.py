@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gputest.execution.placement import Demand
-from gputest.nodeids import file_of, split_id
+from gputest.nodeids import file_of
 from gputest.records.events import SelectedTest
 from gputest.selection.needs import Needs
 
@@ -22,12 +22,6 @@ class Unit:
     @property
     def file(self) -> str:
         return file_of(self.tests[0])
-
-    @property
-    def case_of(self) -> str | None:
-        """The test that it is one case of."""
-        test, case = split_id(self.tests[0])
-        return test if case and len(self.tests) == 1 else None
 
 
 def units_of(
