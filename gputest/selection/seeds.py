@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Mapping
 
 from gputest.errors import UsageError
+from gputest.nodeids import as_utf8
 
 MAX_SEED = 2**63 - 1
 
@@ -41,5 +42,5 @@ def random_seed() -> int:
 
 def stable_hash(*parts: object) -> int:
     """63 bits that depend on the parts alone, in any process and any Python version."""
-    text = "\0".join(map(str, parts)).encode(errors="backslashreplace")
+    text = as_utf8("\0".join(map(str, parts))).encode(errors="backslashreplace")
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()) >> 1
