@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gputest.devices import detect_devices
+from gputest.hardware.devices import detect_devices
 from timing import EVERYTHING, GPUTEST, PYTEST, Timed, timed
 
 STATES = {

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gputest.cli.learning import learn_from, past_on
+from gputest.app.history_update import learn_from, past_on
 from gputest.config import Config
-from gputest.devices import Devices
-from gputest.plan import Machine
-from gputest.records.history import History
+from gputest.hardware.devices import Devices
+from gputest.history.memory import History
+from gputest.plan import Machine, Mode
 from gputest.records.model import Outcome, Record, Result
 from gputest.records.state import StateFolder
 
@@ -54,7 +54,10 @@ def main(folder: Path) -> None:
     run, audit = record_of(NODEIDS, RUNS), record_of(NODEIDS, RUNS, "audit")
     show_time("learning from a run of every case", lambda: learn(run))
     show_time("the same for an audit, with its debt", lambda: learn(audit))
-    show_time("reading it for a budget", lambda: past_on(Machine(Devices(), (), None), state))
+    show_time(
+        "reading it for a budget",
+        lambda: past_on(Machine(Mode.COMPILE, Devices(), (), None), state),
+    )
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gputest.architectures import Arch, parse_arch
 from gputest.errors import UsageError, nearest
+from gputest.hardware.architectures import Arch, parse_arch
 from gputest.quantities import GIB, parse_duration, parse_size
 from gputest.selection.lanes import BUILT_IN_LANES, Lane
 

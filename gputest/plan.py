@@ -2,22 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 
-from gputest.architectures import Arch
 from gputest.config import Config
-from gputest.cutile.compiler import Compiler
-from gputest.devices import PRETENDED_MEMORY, Devices, Gpu
-from gputest.records.timings import Timings, Workload
+from gputest.hardware.architectures import Arch
+from gputest.hardware.devices import PRETENDED_MEMORY, Devices, Gpu
+from gputest.history.timings import Timings, Workload
+from gputest.records.model import Command
 from gputest.selection.budgets import Budget
 from gputest.selection.lanes import Lane
 from gputest.selection.shards import Shard
+from gputest.toolchains.cutile.compiler import Compiler
 
 DEFAULT_TIMEOUT = 600.0
 
 
+class Mode(StrEnum):
+    """What becomes of a kernel's launch."""
+
+    GPU = "gpu"
+    COMPILE = "compile"
+
+
 @dataclass(frozen=True)
 class Machine:
+    mode: Mode
     devices: Devices
     #: The GPUs' architectures or, with no GPU, those to compile for.
     archs: tuple[Arch, ...]
@@ -59,6 +69,7 @@ class Timeouts:
 
 @dataclass(frozen=True)
 class Plan:
+    command: Command
     #: The folder of gputest's configuration, or else the working directory.
     root: Path
     machine: Machine
@@ -76,6 +87,7 @@ class Plan:
     added_args: tuple[str, ...]
     #: The paths that the whole lane lies in; empty when pytest finds them.
     suite_paths: tuple[str, ...]
+    #: For `list`, and for any command that is given `--collect-only`.
     list_only: bool
 
     workers: int | None
@@ -107,8 +119,6 @@ class Plan:
     only: tuple[str, ...] | None = None
     #: The tool of compute-sanitizer that workers run under.
     sanitize: str | None = None
-    #: Benchmarks run in place of tests.
-    bench: bool = False
     #: False for the later passes of `--compile-only`, which add to the first one's reports.
     first_pass: bool = True
     #: That of the first worker. The others count on from it.

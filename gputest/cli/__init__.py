@@ -1,1 +1,1 @@
-"""The commands: each parses its options, calls the layers below and prints."""
+"""The command line: each command parses its options, calls `app` and prints."""

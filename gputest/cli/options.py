@@ -1,65 +1,23 @@
 """The options that the commands share, and the line between gputest's and pytest's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from gputest.architectures import Arch, parse_arch
+from gputest.app.request import SANITIZER_TOOLS
 from gputest.errors import UsageError
+from gputest.hardware.architectures import parse_arch
 from gputest.nodeids import as_utf8
 from gputest.quantities import parse_duration
 from gputest.selection.seeds import parse_seed
-from gputest.selection.shards import MAX_SHARDS, Shard, parse_shard
+from gputest.selection.shards import MAX_SHARDS, parse_shard
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 #: They keep their meaning after `--`, since gputest hands them to a conftest anyway.
 _SHARED = ("--sample-seed", "--no-sample", "--run-slow", "--error-on-import-skip")
-
-
-@dataclass(frozen=True)
-class Request:
-    """A command line, checked but not yet combined with the configuration."""
-
-    pytest_args: tuple[str, ...] = ()
-    lane: str | None = None
-    run_slow: bool = False
-    sample_seed: int | None = None
-    no_sample: bool = False
-    sample: int | None = None
-    arch: tuple[Arch, ...] = ()
-    require_gpu: bool = False
-    error_on_import_skip: bool = False
-    bundled: bool = False
-    workers: str | None = None
-    timeout: float | None = None
-    retries: int | None = None
-    start_method: str | None = None
-    report_json: Path | None = None
-    compile_only: bool = False
-    no_compile_cache: bool = False
-    shard: Shard | None = None
-    durations_from: Path | None = None
-    budget: float | None = None
-    slurm: int | None = None
-    sanitize: str | None = None
-    max_age: float | None = None
-    #: Exactly these tests, in this order, as a record has them.
-    only: tuple[str, ...] | None = None
-    #: The UUID of the one GPU that gets workers.
-    only_gpu: str | None = None
-    #: Where to seek the configuration, in place of the paths.
-    root: Path | None = None
-    #: For a `repro`: the values that wider fixtures draw, on its one worker.
-    fixture_seed: int | None = None
-
-    def check_sampling(self) -> None:
-        if self.no_sample and self.sample:
-            raise UsageError("--sample and --no-sample contradict each other. Take one out.")
 
 
 class PytestCommand(click.Command):

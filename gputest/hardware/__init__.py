@@ -1,1 +1,1 @@
-"""What NVML, the CUDA driver and Linux say of this machine."""
+"""This machine: GPUs and their architectures, NVML, the CUDA driver, cores and memory."""

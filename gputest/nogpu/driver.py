@@ -7,7 +7,7 @@ compiled is exactly what a GPU would be given.
 import ctypes
 from collections.abc import Callable, Sequence
 
-from gputest.architectures import Arch
+from gputest.hardware.architectures import Arch
 from gputest.nogpu.wording import NEEDS_A_DEVICE
 
 _SUCCESS, _NOT_SUPPORTED = 0, 801

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from gputest.architectures import Arch
-from gputest.children.inviting import Invitations
-from gputest.cutile import internals
+from gputest.children.invitations import Invitations
+from gputest.hardware.architectures import Arch
 from gputest.imports import when_imported
 from gputest.nogpu import comparisons
 from gputest.nogpu.asks import Asks
@@ -20,6 +19,7 @@ from gputest.nogpu.escapes import Escape, Escapes, Kind
 from gputest.nogpu.guesses import plain
 from gputest.nogpu.refusals import ChildRefusals
 from gputest.nogpu.wording import NEEDS_A_DEVICE
+from gputest.toolchains.cutile import internals
 
 if TYPE_CHECKING:
     from gputest.nogpu.unknown import UnknownValues

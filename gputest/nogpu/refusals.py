@@ -10,7 +10,7 @@ import subprocess
 import sys
 import traceback
 
-from gputest.children.inviting import Invitations
+from gputest.children.invitations import Invitations
 from gputest.nogpu.sources import entries_of
 from gputest.nogpu.wording import NEEDS_A_DEVICE
 

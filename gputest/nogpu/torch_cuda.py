@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from gputest.architectures import Arch
-from gputest.devices import PRETENDED_MEMORY
+from gputest.hardware.architectures import Arch
+from gputest.hardware.devices import PRETENDED_MEMORY
 from gputest.nogpu.tensors import names_cuda
 from gputest.nogpu.wording import NEEDS_A_DEVICE
 

@@ -1,1 +1,1 @@
-"""The pytest hooks, for the controller, its workers and plain pytest."""
+"""The pytest plugin that plain pytest loads too: markers, the sample and seeds."""

@@ -8,7 +8,7 @@ from enum import Enum
 
 import pytest
 
-from gputest.plugin import internals
+from gputest.private import pytest_names
 
 _PLAIN = (str, bytes, int, float, complex, type(None), Enum, type)
 
@@ -35,7 +35,7 @@ def unique_ids(items: Sequence[pytest.Item]) -> dict[str, pytest.Item]:
 
 
 def axes_of(item: pytest.Item) -> tuple[Hashable, ...]:
-    ids = tuple(internals.ids_by_axis(item))
+    ids = tuple(pytest_names.ids_by_axis(item))
     if len(ids) != 1:
         return ids
     # A grid is often spelled as one list of tuples.

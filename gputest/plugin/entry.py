@@ -8,19 +8,20 @@ from typing import Any
 import pytest
 
 from gputest.errors import UsageError
-from gputest.plugin import internals, marks, shared_options
+from gputest.plugin import marks, shared_options
 from gputest.plugin.bench.collection import BenchCollection
 from gputest.plugin.bench.json_report import BenchJson
-from gputest.plugin.seeding import Seeding
+from gputest.plugin.seeds.seeder import Seeding
 from gputest.plugin.settings import PLAN, SEED_FOR_WORKERS, Settings, wants_seeded_inputs
 from gputest.plugin.shared_options import SHARED_OPTIONS, NoticePlugins, SharedOptions
+from gputest.private import pytest_names
 from gputest.selection.seeds import parse_seed
 
 _SAMPLED = "gputest_sampled"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    internals.list_in_help(parser, "gputest", shared_options.HELP)
+    pytest_names.list_in_help(parser, "gputest", shared_options.HELP)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -60,7 +61,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if SHARED_OPTIONS not in config.stash:  # A conftest loaded us, after the options were read.
         return
     from gputest.plugin.import_skips import ImportSkips
-    from gputest.plugin.selecting import SELECTING, Selecting
+    from gputest.plugin.selector import SELECTING, Selecting
 
     try:
         settings = Settings.of(config)

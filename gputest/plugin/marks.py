@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 import pytest
 
-from gputest.architectures import ArchRequirement
 from gputest.errors import UsageError
+from gputest.hardware.architectures import ArchRequirement
 from gputest.quantities import parse_size
 from gputest.selection.needs import Needs
-from gputest.selection.sampling import SampleSize
+from gputest.selection.samples import SampleSize
 
 if TYPE_CHECKING:
-    from gputest.cutile.compiler import Compiler
+    from gputest.toolchains.cutile.compiler import Compiler
 
 T = TypeVar("T")
 
@@ -68,8 +68,8 @@ def needs_of(item: pytest.Item, marks: list[pytest.Mark]) -> Needs:
 def why_compiler_falls_short(
     item: pytest.Item, mark: pytest.Mark, compiler: "Compiler | None"
 ) -> str | None:
-    from gputest.cutile import internals
-    from gputest.cutile.compiler import parse_release
+    from gputest.toolchains.cutile import internals
+    from gputest.toolchains.cutile.compiler import parse_release
 
     if mark.name == "use_mlir":
         if compiler and compiler.disassembler:

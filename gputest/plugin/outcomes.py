@@ -8,12 +8,12 @@ from gputest.records.model import Cause
 
 Report = pytest.TestReport | pytest.CollectReport
 
-#: Where a report carries its `Finding` from the hook that makes it to the one that logs it.
-_FINDING = "gputest_finding"
+#: Where a report carries its `Observation` from the hook that makes it to the one that logs it.
+_OBSERVATION = "gputest_observation"
 
 
 @dataclass
-class Finding:
+class Observation:
     """What gputest saw in a phase that pytest's report does not say."""
 
     cause: Cause | None = None
@@ -24,14 +24,14 @@ class Finding:
     by_sanitizer: bool = False
 
 
-def finding_on(report: pytest.TestReport) -> Finding:
-    finding: Finding = report.__dict__.setdefault(_FINDING, Finding())
-    return finding
+def observation_on(report: pytest.TestReport) -> Observation:
+    observed: Observation = report.__dict__.setdefault(_OBSERVATION, Observation())
+    return observed
 
 
-def take_finding(report: pytest.TestReport) -> Finding:
-    finding: Finding = report.__dict__.pop(_FINDING, None) or Finding()
-    return finding
+def take_observation(report: pytest.TestReport) -> Observation:
+    observed: Observation = report.__dict__.pop(_OBSERVATION, None) or Observation()
+    return observed
 
 
 def fail(report: Report, text: str) -> None:

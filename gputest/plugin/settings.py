@@ -54,13 +54,14 @@ class Settings:
         """Under plain pytest it is looked at only when a mark asks."""
         if self.plan is not None:
             return self.plan.machine
-        from gputest.cutile.compiler import find_compiler
-        from gputest.devices import detect_devices
-        from gputest.plan import Machine
+        from gputest.hardware.devices import detect_devices
+        from gputest.plan import Machine, Mode
+        from gputest.toolchains.cutile.compiler import find_compiler
 
         # Nothing pins the process to another GPU than CUDA's first.
         devices = detect_devices()
-        return Machine(replace(devices, gpus=devices.gpus[:1]), (), find_compiler())
+        mode = Mode.GPU if devices.gpus else Mode.COMPILE
+        return Machine(mode, replace(devices, gpus=devices.gpus[:1]), (), find_compiler())
 
 
 def wants_seeded_inputs(config: pytest.Config) -> bool:
@@ -82,3 +83,7 @@ def _plain_seed(config: pytest.Config, options: shared_options.SharedOptions) ->
     if seed is None:
         seed, _ = seed_from_ci(os.environ) or (random_seed(), "")
     return seed
+
+
+def is_debugging(config: pytest.Config) -> bool:
+    return bool(config.getoption("usepdb", False) or config.getoption("trace", False))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from gputest.plugin import internals
+from gputest.private import pytest_names
 
 SEED = "--sample-seed"
 NO_SAMPLE = "--no-sample"
@@ -53,12 +53,12 @@ class SharedOptions:
         args[:] = kept
 
     def is_the_suites(self, name: str) -> bool:
-        return internals.option_dest(self.parser, name) is not None
+        return pytest_names.option_dest(self.parser, name) is not None
 
     def notice_plugin(self, config: pytest.Config, plugin: object) -> None:
         """Hands a conftest that loads late the options that it defines."""
         for name in list(self.unclaimed):
-            if dest := internals.option_dest(self.parser, name):
+            if dest := pytest_names.option_dest(self.parser, name):
                 self.unclaimed.remove(name)
                 arg = f"{name}={self.given[name]}" if name == SEED else name
                 setattr(config.option, dest, getattr(self.parser.parse_known_args([arg]), dest))

@@ -6,7 +6,7 @@ from gputest.records.arguments import Grammar
 from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
 from gputest.records.model import CompileCounts, Problem, Result
-from gputest.selection.choosing import LeftOut
+from gputest.selection.cases import LeftOut
 from gputest.selection.grids import Grid
 from gputest.selection.needs import Needs
 

@@ -7,11 +7,39 @@ from enum import StrEnum
 from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
 from gputest.records.findings import Debt, Diagnosis, OpenFailures
-from gputest.selection.choosing import LeftOut
+from gputest.selection.cases import LeftOut
 from gputest.selection.grids import Grid
 from gputest.selection.shards import Shard
 
 SCHEMA = 1
+
+
+class Command(StrEnum):
+    """The kind of run."""
+
+    RUN = "run"
+    AUDIT = "audit"
+    REPRO = "repro"
+    BENCH = "bench"
+    COMPILE = "compile"
+    LIST = "list"
+    MERGE = "merge"
+    #: One of the trials of `repro --diagnose`.
+    DIAGNOSE = "diagnose"
+
+
+class Objection(StrEnum):
+    """What keeps a run from being green, though none of its tests is bad."""
+
+    SLOWER = "slower"
+    NOTHING_COMPARED = "nothing_compared"
+    LOW_COVERAGE = "low_coverage"
+    NO_COVERAGE = "no_coverage"
+    DEBT = "debt"
+    OPEN_FAILURE_LEFT_OUT = "open_failure_left_out"
+    NOT_CLEARED = "not_cleared"
+    NOT_TRIED = "not_tried"
+    REPORT_UNWRITTEN = "report_unwritten"
 
 
 class Outcome(StrEnum):
@@ -183,7 +211,8 @@ class Options:
 class Record:
     schema: int = SCHEMA
     id: str = ""
-    command: str = "run"
+    #: A `Command`, in any record that this release wrote.
+    command: str = Command.RUN
     started: str = ""
     duration: float = 0.0
     seed: int
@@ -195,6 +224,11 @@ class Record:
     #: None until the run ends, and for ever if it is killed.
     exit_code: int | None = None
     stop_reason: str | None = None
+    #: What `exit_code` was decided from, beside the results: the code that the stop asked for,
+    #: pytest's own, and what was found afterwards.
+    stop_code: int | None = None
+    pytest_exit_code: int | None = None
+    objections: list[Objection] = field(default_factory=list)
     #: No path or filter narrowed the lane.
     whole_lane: bool = False
     #: The suite samples in a way of its own, so gputest cannot tell what a run would take.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gputest.errors import UsageError
 from gputest.quantities import plural
 from gputest.records.model import Record
-from gputest.selection.choosing import LeftOut
+from gputest.selection.cases import LeftOut
 from gputest.selection.shards import Shard, digest_of
 
 _WHOLE = Shard(1, 1)

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from gputest.history.debt import SUGGESTED_SAMPLE
 from gputest.nodeids import split_id
 from gputest.quantities import format_duration, plural
-from gputest.records.debt import SUGGESTED_SAMPLE
 from gputest.records.findings import NO_GPU, ArchDebt, Debt, Saving
 from gputest.reports.header import arch_label
 from gputest.reports.screen import Screen

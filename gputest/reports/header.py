@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from gputest.architectures import parse_arch
 from gputest.errors import UsageError
+from gputest.hardware.architectures import parse_arch
 from gputest.quantities import format_duration, format_size, plural
 from gputest.records.model import Record
 from gputest.reports.screen import Screen

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gputest.selection.sampling import SampleSize
+from gputest.selection.samples import SampleSize
 
 
 @dataclass

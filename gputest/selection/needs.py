@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gputest.architectures import Arch, ArchRequirement
-from gputest.devices import Gpu
+from gputest.hardware.architectures import Arch, ArchRequirement
+from gputest.hardware.devices import Gpu
 from gputest.quantities import format_size, plural
 
 

@@ -9,7 +9,7 @@ import torch
 from gputest.testing.dtypes import bits_of
 from gputest.testing.guards import holds_poison
 from gputest.testing.ids import Shape, dtype_id
-from gputest.testing.locating import count_marked, describe_region, first_marked, position
+from gputest.testing.mismatches import count_marked, describe_region, first_marked, position
 from gputest.testing.results import cannot_be_compared
 
 Operation = Literal["elementwise", "accumulate", "pick"]

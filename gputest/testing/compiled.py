@@ -10,9 +10,9 @@ from typing import Any
 
 import pytest
 
-from gputest.architectures import parse_arch
-from gputest.cutile.compiler import NO_COMPILER, find_compiler
 from gputest.errors import UsageError
+from gputest.hardware.architectures import parse_arch
+from gputest.toolchains.cutile.compiler import NO_COMPILER, find_compiler
 
 
 def tile_ir(kernel: Any, args: Sequence[object], *, arch: str = "sm_90") -> str:

@@ -11,7 +11,7 @@ import torch
 
 from gputest.testing.dtypes import bits_of
 from gputest.testing.ids import Shape, extents
-from gputest.testing.locating import count_marked, describe_region, first_marked, position
+from gputest.testing.mismatches import count_marked, describe_region, first_marked, position
 from gputest.testing.results import cannot_be_compared
 
 #: A multiple of 512, so that the output is aligned as torch's own tensors are.

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from gputest.testing.ids import Shape, extents
-from gputest.testing.locating import count_marked, describe_region, first_marked, position
+from gputest.testing.mismatches import count_marked, describe_region, first_marked, position
 
 
 def assert_exactly_once(

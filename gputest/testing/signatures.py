@@ -9,7 +9,7 @@ import cuda.tile as ct
 import torch
 from cuda.tile import compilation
 
-from gputest.cutile import internals
+from gputest.toolchains.cutile import internals
 
 #: Launches specialize on addresses, strides and extents that are multiples of this.
 _ALIGNMENT = 16

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputest.cli.baseline import DEFAULT_THRESHOLD
+from gputest.app.baseline import DEFAULT_THRESHOLD
 from gputest.records.benchmarks import Benchmark, Change
 from gputest.records.slowdowns import compare, judge
 

@@ -8,7 +8,7 @@ from launches import KERNEL, built_and_hit, entries
 
 # A child has no stand-in for the driver unless it installs one.
 CHILD = """
-from gputest.architectures import parse_arch
+from gputest.hardware.architectures import parse_arch
 from gputest.nogpu.dry_run import DryRun
 DryRun([parse_arch("sm_90")]).install()
 {before}
@@ -113,7 +113,7 @@ def test_a_child_sees_the_start_that_it_would_have_had(starting):
 
         def test_a_child_that_never_launches_does_not_load_the_compiler():
             check = "import cuda.tile, sys; assert 'cuda.tile._compile' not in sys.modules"
-            joined = "assert 'gputest.cutile.sharing' in sys.modules"
+            joined = "assert 'gputest.toolchains.cutile.child_cache' in sys.modules"
             subprocess.run([sys.executable, "-c", f"{check}; {joined}"], check=True)
     """)
     project.run().expect(0, passed=17)

@@ -4,8 +4,8 @@ import tarfile
 
 import pytest
 
-from gputest.cutile.archive import export_cache, import_cache
-from gputest.cutile.store import KernelStore, seal
+from gputest.cache.archive import export_cache, import_cache
+from gputest.cache.store import KernelStore, seal
 from gputest.errors import UsageError
 
 KEYS = [digit * 64 for digit in "abc"]

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from gputest.architectures import HOPPER, parse_arch
 from gputest.config import load_config
 from gputest.errors import UsageError
+from gputest.hardware.architectures import HOPPER, parse_arch
 from gputest.quantities import GIB, parse_duration, parse_size
 from gputest.records import codec
 from gputest.records.state import load_record

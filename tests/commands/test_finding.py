@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gputest.cli.targets import config_for, find_targets
+from gputest.app.targets import config_for, find_targets
 from gputest.config import Config
 from projects import GPUTEST
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from gputest.architectures import Arch, ArchRequirement
-from gputest.devices import Gpu
-from gputest.execution.placement import Occupant, Placement
+from gputest.hardware.architectures import Arch, ArchRequirement
+from gputest.hardware.devices import Gpu
 from gputest.hardware.host import total_and_available_memory
+from gputest.runner.controller.placement import Occupant, Placement
 
 HOPPER, BLACKWELL = "90,80,80", "100,180,180"
 UUID_END = "0000000-0000-0000-0000-000000000000"
@@ -47,7 +47,7 @@ def overlap(first, second):
 
 def detected(project, shown="gpu.uuid[:6], gpu.selector", **env):
     code = (
-        "from gputest.devices import detect_devices\n"
+        "from gputest.hardware.devices import detect_devices\n"
         f"for gpu in detect_devices().gpus: print({shown}, sep='=')"
     )
     return project.execute(["python", "-c", code], env=env).expect(0).output.split()

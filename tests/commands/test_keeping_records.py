@@ -9,7 +9,7 @@ from gputest.records import state
 from gputest.records.codec import encode
 from gputest.records.model import Outcome, Record, Result
 from gputest.records.state import RECORDS_KEPT, StateFolder, load_record
-from gputest.records.writing import RecordWriter
+from gputest.records.writer import RecordWriter
 from projects import GPUTEST
 
 

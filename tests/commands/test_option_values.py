@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from gputest.cli import keeping
-from gputest.cli.keeping import Kept, keep, kept_under
-from gputest.cli.restoring import with_hidden_values
+from gputest.app.repro import kept_values
+from gputest.app.repro.environment import with_hidden_values
+from gputest.app.repro.kept_values import Kept, keep, kept_under
 from gputest.errors import UsageError
 from gputest.records.arguments import USUAL, Hider, Shape
 
@@ -118,10 +118,10 @@ def test_a_value_goes_only_to_its_own_option():
 
 def test_what_is_kept_is_bounded_and_tied_to_its_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    monkeypatch.setattr(keeping, "ENTRIES_KEPT", 3)
+    monkeypatch.setattr(kept_values, "ENTRIES_KEPT", 3)
     for number in range(5):
         key = keep(kept := Kept(os.getcwd(), ["a"], [str(number)]), [])
-    assert len(list(keeping.kept_folder().iterdir())) == 3
+    assert len(list(kept_values.kept_folder().iterdir())) == 3
     assert (keep(kept, []), kept_under(key)) == (key, kept)
     assert kept_under(keep(Kept("/another/folder"), [])) is None
     with pytest.raises(OSError, match="may get uploaded"):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gputest.cli.checking import Expected
+from gputest.app.repro.expectations import Expected
 from gputest.records.model import Outcome, Record, Result
 
 CASE = "test_k.py::test_a"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputest.selection import bisecting, regions
+from gputest.selection import bisection, regions
 from gputest.selection.grids import Grid
 
 AXES = {"dtype": ["f16", "bf16", "f32"], "dim": ["256", "32", "128", "1K"], "causal": ["no", "yes"]}
@@ -74,7 +74,7 @@ def test_a_polluter_among_500_takes_at_most_11_trials(polluter, workers):
         tried.extend(sequences)
         return [polluter in each for each in sequences]
 
-    assert bisecting.lone_suspect(range(500), fails_after, workers) == polluter
+    assert bisection.lone_suspect(range(500), fails_after, workers) == polluter
     assert len(tried) <= 11
 
 
@@ -83,4 +83,4 @@ def test_of_several_polluters_the_last_is_named(polluters, workers):
     def fails_after(sequences):
         return [polluters <= set(each) for each in sequences]
 
-    assert bisecting.last_needed(range(100), fails_after, workers) == max(polluters)
+    assert bisection.last_needed(range(100), fails_after, workers) == max(polluters)

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputest.execution.placement import Demand
-from gputest.execution.scheduling.scheduler import Scheduler
-from gputest.execution.scheduling.units import units_of
+from gputest.history.timings import Timings
 from gputest.records.events import SelectedTest
 from gputest.records.model import Outcome, Result
-from gputest.records.timings import Timings
+from gputest.runner.controller.placement import Demand
+from gputest.runner.controller.scheduling.scheduler import Scheduler
+from gputest.runner.controller.scheduling.units import units_of
 
 ANYWHERE = Demand(frozenset([0]))
 TWO_CLASSES = """

@@ -6,15 +6,15 @@ import os
 
 import pytest
 
-from gputest.execution import sizing
-from gputest.execution.placement import Demand
-from gputest.execution.scheduling.scheduler import Scheduler
-from gputest.execution.scheduling.units import units_of
 from gputest.hardware.host import available_cores
+from gputest.history.timings import Timings
+from gputest.history.warm_ups import TimedTest, take_out_warm_ups
 from gputest.records.events import SelectedTest
 from gputest.records.model import Outcome, Result
-from gputest.records.timings import Timings
-from gputest.records.warm_ups import TimedTest, take_out_warm_ups
+from gputest.runner.controller import crew_size
+from gputest.runner.controller.placement import Demand
+from gputest.runner.controller.scheduling.scheduler import Scheduler
+from gputest.runner.controller.scheduling.units import units_of
 
 TESTS = [SelectedTest(f"{file}::{number}", file) for file in "ab" for number in range(3)]
 
@@ -178,7 +178,7 @@ def test_one_worker_keeps_the_order_of_collection_whatever_the_timings(project):
 
 
 def test_what_a_worker_pays_once_asks_for_no_more_workers():
-    growth, workers = sizing.Growth(tests=1000, start_up=0.5), ["gw0", "gw1"]
+    growth, workers = crew_size.Growth(tests=1000, start_up=0.5), ["gw0", "gw1"]
     assert growth.wanted(2, dict.fromkeys(workers, 1.5)) == 2
     for worker in workers:
         growth.note(worker, 1.5)

@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gputest.execution.placement import Placement
-from gputest.execution.scheduling.pacing import PacedScheduler, Pacer
+from gputest.history.timings import Timings
 from gputest.records import events
 from gputest.records.model import Outcome, Result
-from gputest.records.timings import Timings
+from gputest.runner.controller.placement import Placement
+from gputest.runner.controller.scheduling.pacer import PacedScheduler, Pacer
 from gputest.selection.budgets import Budget, Past, ranked
 
 

@@ -5,13 +5,14 @@ import json
 
 import pytest
 
-from gputest.cli.learning import past_on
-from gputest.devices import Devices
-from gputest.plan import Machine
-from gputest.records import failures, history
+from gputest.app.history_update import past_on
+from gputest.hardware.devices import Devices
+from gputest.history import memory
+from gputest.history.ledger import Ledger
+from gputest.history.memory import History
+from gputest.plan import Machine, Mode
+from gputest.records import failures
 from gputest.records.codec import encode
-from gputest.records.history import History
-from gputest.records.ledger import Ledger
 from gputest.records.model import Cause, Options, Outcome, Record, Result
 from gputest.records.state import StateFolder, journal_of, replace_file
 
@@ -103,7 +104,7 @@ def still_open(state):
 
 
 def test_a_failure_outlives_a_history_that_another_process_holds(state, monkeypatch):
-    monkeypatch.setattr(history, "_LOCK_WAIT", 0.05)
+    monkeypatch.setattr(memory, "_LOCK_WAIT", 0.05)
     with (state.path / "history.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         learn(state, run("gpu 90 crash"))
@@ -152,7 +153,7 @@ def test_a_killed_runs_failures_are_opened_once(state):
 def test_a_budget_puts_an_open_failure_first_whatever_its_latest_turn(state):
     learn(state, run("gpu 90 crash"))
     Ledger(state, print).learn(run("cpu 90 compiled"))
-    assert past_on(Machine(Devices(), (), None), state)[CASE].failed
+    assert past_on(Machine(Mode.COMPILE, Devices(), (), None), state)[CASE].failed
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import json
 import sqlite3
 import subprocess
 
-from gputest.records import ledger
+from gputest.history import ledger
 from gputest.records.model import Outcome, Record, Result
 from gputest.records.state import StateFolder
 

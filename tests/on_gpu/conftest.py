@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from gputest.devices import detect_devices
+from gputest.hardware.devices import detect_devices
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gputest.devices import detect_devices
+from gputest.hardware.devices import detect_devices
 from gputest.hardware.driver_survey import cuda_devices
 
 WITHIN_BOUNDS = """

@@ -2,7 +2,7 @@ import importlib.util
 
 import pytest
 
-from gputest.execution.sanitizer.program import find_sanitizer
+from gputest.sanitizer.program import find_sanitizer
 
 pytestmark = pytest.mark.skipif(find_sanitizer() is None, reason="needs compute-sanitizer")
 

@@ -5,7 +5,7 @@ import copy
 from playwright.sync_api import expect
 
 from gputest.records.codec import decode
-from gputest.records.merging import merge
+from gputest.records.merger import merge
 from gputest.records.model import Record
 from gputest.records.wholeness import Source
 from gputest.reports.page.sheets import sheets_of

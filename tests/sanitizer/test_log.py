@@ -2,7 +2,7 @@
 
 import pytest
 
-from gputest.execution.sanitizer.log import parse
+from gputest.sanitizer.log import parse
 
 HOST_FRAMES = "    Saved host backtrace up to driver entry point at kernel launch time\n" + (
     "        Host Frame: launch [0x9544e] in launcher.py:5\n" * 200

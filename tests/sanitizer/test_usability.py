@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from gputest.architectures import DEFAULT_TARGETS
-from gputest.devices import Devices, Gpu
 from gputest.errors import UsageError
-from gputest.execution.sanitizer import program as sanitizer
-from gputest.plan import Machine
+from gputest.hardware.architectures import DEFAULT_TARGETS
+from gputest.hardware.devices import Devices, Gpu
+from gputest.plan import Machine, Mode
+from gputest.sanitizer import program as sanitizer
 
 TEST = "def test_a(): pass"
 
@@ -62,4 +62,4 @@ def test_a_missing_one_says_how_to_get_it(bare_machine, monkeypatch):
     monkeypatch.setattr(importlib.metadata, "distribution", not_installed)
     gpu = Gpu("H100", "GPU-0", DEFAULT_TARGETS[0], 1, 1)
     with pytest.raises(UsageError, match="pip install 'nvidia-cuda-sanitizer-api"):
-        sanitizer.check_usable(Machine(Devices((gpu,)), DEFAULT_TARGETS, None))
+        sanitizer.check_usable(Machine(Mode.GPU, Devices((gpu,)), DEFAULT_TARGETS, None))

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputest.selection.choosing import Case, LeftOut, leave_out
-from gputest.selection.sampling import SampleSize, draw
+from gputest.selection.cases import Case, LeftOut, leave_out
+from gputest.selection.samples import SampleSize, draw
 from gputest.selection.seeds import MAX_SEED, seed_from_ci, stable_hash
 
 seeds = st.integers(0, MAX_SEED - 1000)

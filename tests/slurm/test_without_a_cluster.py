@@ -9,23 +9,23 @@ from pathlib import Path
 
 import pytest
 
-from gputest.architectures import parse_arch
-from gputest.cli.arrays.task_command import check_request, task_command
+from gputest.app.array.task_command import check_request, task_command
+from gputest.app.request import Request
 from gputest.cli.main import commands
-from gputest.cli.options import Request
 from gputest.config import SlurmSettings, load_config
 from gputest.errors import UsageError
-from gputest.execution.slurm.array import Task, Try
-from gputest.execution.slurm.client import Job, Slurm
-from gputest.execution.slurm.endings import FILES_WAIT, Finished, Lost, ending_of
-from gputest.execution.slurm.files import FOLDERS_KEPT, ArrayFolder, TaskFiles
-from gputest.execution.slurm.joining import join
-from gputest.execution.slurm.resources import choose_resources
-from gputest.execution.slurm.script import INDEX, Script, batch_script, export_option
+from gputest.hardware.architectures import parse_arch
 from gputest.records.codec import encode
 from gputest.records.model import Outcome, Record, Result
 from gputest.records.state import StateFolder, replace_file
 from gputest.selection.shards import Shard
+from gputest.slurm.array import Task, Try
+from gputest.slurm.client import Job, Slurm
+from gputest.slurm.endings import FILES_WAIT, TaskDone, TaskLost, ending_of
+from gputest.slurm.files import FOLDERS_KEPT, ArrayFolder, TaskFiles
+from gputest.slurm.joined_record import join
+from gputest.slurm.resources import choose_resources
+from gputest.slurm.script import INDEX, Script, batch_script, export_option
 
 EVERY_OPTION = {
     **dict.fromkeys(["run_slow", "no_sample", "require_gpu", "error_on_import_skip"], True),
@@ -48,7 +48,7 @@ EVERY_OPTION = {
 
 def as_task_reads(name, request):
     command = commands.commands[name]
-    words = [word.replace(INDEX, "2") for word in task_command(command, request)]
+    words = [word.replace(INDEX, "2") for word in task_command(name, request)]
     return command.make_context(name, words[words.index(name) + 1 :]).params
 
 
@@ -169,17 +169,17 @@ def test_late_files_are_waited_for_but_not_for_ever(tmp_path):
     assert ending_of(job, files, waited=0) is None
     leave_record(files, exit_code=None)
     assert ending_of(job, files, waited=0) is None
-    assert isinstance(ending_of(job, files, waited=FILES_WAIT), Lost)
+    assert isinstance(ending_of(job, files, waited=FILES_WAIT), TaskLost)
     record = leave_record(files, exit_code=1)
-    assert ending_of(job, files, waited=0) == Finished(record)
+    assert ending_of(job, files, waited=0) == TaskDone(record)
 
 
 def test_late_files_are_waited_for_when_slurm_has_forgotten_the_job(tmp_path):
     files = TaskFiles(tmp_path / "task")
     assert ending_of(None, files, waited=0) is None
-    assert ending_of(None, files, waited=FILES_WAIT) == Lost("vanished from the queue")
+    assert ending_of(None, files, waited=FILES_WAIT) == TaskLost("vanished from the queue")
     record = leave_record(files, exit_code=1)
-    assert ending_of(None, files, waited=1) == Finished(record)
+    assert ending_of(None, files, waited=1) == TaskDone(record)
 
 
 def test_pytests_arguments_reach_the_command_and_neither_the_script_nor_its_log(tmp_path):
@@ -211,7 +211,7 @@ def test_the_scripts_variables_are_exported_whatever_else_is(options, expected):
 
 def task_that_left(folder, index, *records):
     """The last of them is that of a try that finished."""
-    task = Task(Shard(index, 2), ending=Finished(records[-1]))
+    task = Task(Shard(index, 2), ending=TaskDone(records[-1]))
     for at, record in enumerate(records):
         files = TaskFiles(folder / f"task-{index}.{at}")
         replace_file(files.state / "runs/1.json", encode(record))
@@ -243,9 +243,9 @@ def test_a_skip_does_not_make_up_for_a_failure_in_a_lost_try(tmp_path):
 def test_a_task_that_slurm_ended_is_lost_unless_it_had_passed(tmp_path, state):
     files = TaskFiles(tmp_path / "task")
     leave_record(files, exit_code=1)
-    assert isinstance(ending_of(Job(state), files, waited=0), Lost)
+    assert isinstance(ending_of(Job(state), files, waited=0), TaskLost)
     record = leave_record(files, exit_code=0)
-    assert ending_of(Job(state), files, waited=0) == Finished(record)
+    assert ending_of(Job(state), files, waited=0) == TaskDone(record)
 
 
 def test_old_folders_are_pruned_but_not_one_in_use(tmp_path, monkeypatch):

@@ -4,8 +4,8 @@ import cuda.tile as ct
 import pytest
 import torch
 
-from gputest.cutile.compiler import Compiler
 from gputest.testing import captured_launches, compiled, filecheck, machine_code, tile_ir
+from gputest.toolchains.cutile.compiler import Compiler
 
 
 @ct.kernel

@@ -5,9 +5,9 @@ import importlib
 
 import pytest
 
-from gputest.cutile import internals as cutile
-from gputest.cutile.compiler import find_compiler
-from gputest.plugin import internals
+from gputest.private import pytest_names
+from gputest.toolchains.cutile import internals as cutile
+from gputest.toolchains.cutile.compiler import find_compiler
 
 NAMES = [
     "_pytest.capture:TemporaryFile",
@@ -39,17 +39,17 @@ def test_the_name_is_still_there(name):
 
 @pytest.fixture(autouse=True, scope="module")
 def everywhere(request):
-    return internals.is_autouse(request._fixturedef)
+    return pytest_names.is_autouse(request._fixturedef)
 
 
 @pytest.mark.parametrize("size", [4])
 @pytest.mark.parametrize("dtype", ["f16"])
 def test_pytests_objects_still_have_their_fields(request, everywhere, dtype, size):
     assert everywhere
-    assert list(internals.ids_by_axis(request.node)) == ["f16", "4"]
-    assert internals.option_takes_value(request.config, "-k")
-    assert not internals.option_takes_value(request.config, "-x")
-    assert internals.mark_filter("parametrize and not slow")(request.node)
+    assert list(pytest_names.ids_by_axis(request.node)) == ["f16", "4"]
+    assert pytest_names.option_takes_value(request.config, "-k")
+    assert not pytest_names.option_takes_value(request.config, "-x")
+    assert pytest_names.mark_filter("parametrize and not slow")(request.node)
 
 
 def test_we_find_the_compiler_that_cutile_uses():

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import pytest
 
-from gputest.cutile.archive import import_cache
-from gputest.cutile.compiler import find_compiler
-from gputest.cutile.store import KernelStore
+from gputest.cache.archive import import_cache
+from gputest.cache.store import KernelStore
+from gputest.history.ledger import Ledger
+from gputest.history.memory import History
+from gputest.history.timings import TimingsFile
 from gputest.records.codec import encode
 from gputest.records.findings import OpenFailure, Way
-from gputest.records.history import History
-from gputest.records.ledger import Ledger
 from gputest.records.state import StateFolder, load_record
-from gputest.records.timings import TimingsFile
+from gputest.toolchains.cutile.compiler import find_compiler
 
 OLD = Path(__file__).with_name("from_0_1")
 RECORDS = OLD / "records"

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from gputest.app.request import Request
 from gputest.cli.options import (
     PytestCommand,
-    Request,
     checked,
     execution_options,
     sanitize_option,
@@ -17,6 +17,7 @@ from gputest.cli.options import (
 )
 from gputest.errors import UsageError
 from gputest.quantities import parse_duration
+from gputest.records.model import Command
 
 
 @click.command(cls=PytestCommand)
@@ -37,7 +38,7 @@ def audit(report_only: bool, **options: Any) -> int:
 
     An audit never samples; --no-sample only says so.
     """
-    from gputest.cli.running import report_debt, run_tests
+    from gputest.app.run import report_debt, run_tests
 
     request = Request(**options)
     if request.sample is not None or "--budget" in (a.split("=")[0] for a in request.pytest_args):
@@ -47,7 +48,7 @@ def audit(report_only: bool, **options: Any) -> int:
     if report_only and (request.shard or request.slurm):
         raise UsageError("--report-only runs nothing. Take out --shard and --slurm.")
     request = replace(request, lane=request.lane or "all", no_sample=True)
-    return report_debt(request) if report_only else run_tests("audit", request)
+    return report_debt(request) if report_only else run_tests(Command.AUDIT, request)
 
 
 for option in audit.params:  # It is taken only to be refused with a reason.

@@ -5,13 +5,8 @@ from typing import Any
 
 import click
 
-from gputest.cli.options import (
-    PytestCommand,
-    Request,
-    checked,
-    execution_options,
-    selection_options,
-)
+from gputest.app.request import Request
+from gputest.cli.options import PytestCommand, checked, execution_options, selection_options
 from gputest.errors import UsageError
 
 
@@ -44,7 +39,7 @@ def bench(compare: Path | None, threshold: float | None, **options: Any) -> int:
     The default lane is all. -n counts only with --compile-only, which builds the benchmarks'
     kernels with no GPU. Paths, node ids, unknown options and all after -- go to pytest.
     """
-    from gputest.cli.benchmarking import run_benchmarks
+    from gputest.app.bench import run_benchmarks
 
     request = Request(**options)
     if threshold is not None and compare is None:

@@ -10,14 +10,14 @@ from gputest.cli.options import checked, json_option
 from gputest.quantities import format_size, parse_duration, parse_size, plural
 
 if TYPE_CHECKING:
-    from gputest.cutile.store import KernelStore
+    from gputest.cache.store import KernelStore
 
 _archive = click.argument("file", type=click.Path(dir_okay=False, readable=False, path_type=Path))
 
 
 def _store_and_cap() -> tuple["KernelStore", int]:
+    from gputest.cache.store import KernelStore, default_cache_folder
     from gputest.config import load_config
-    from gputest.cutile.store import KernelStore, default_cache_folder
 
     return KernelStore(default_cache_folder()), load_config(Path.cwd()).cache_size
 
@@ -66,7 +66,7 @@ def prune(max_size: int | None, older_than: float | None, everything: bool) -> N
 @_archive
 def export(file: Path) -> None:
     """Write the cache to FILE, a gzipped tar archive."""
-    from gputest.cutile.archive import export_cache
+    from gputest.cache.archive import export_cache
     from gputest.records.state import refuse_to_overwrite_record
 
     refuse_to_overwrite_record(file, "export")
@@ -78,7 +78,7 @@ def export(file: Path) -> None:
 @_archive
 def import_(file: Path) -> None:
     """Add the kernels of FILE. Import only what you would trust as code."""
-    from gputest.cutile.archive import import_cache
+    from gputest.cache.archive import import_cache
 
     store, cap = _store_and_cap()
     new, count = import_cache(store, file, cap)

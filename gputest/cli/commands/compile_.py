@@ -5,13 +5,9 @@ from typing import Any
 
 import click
 
-from gputest.cli.options import (
-    PytestCommand,
-    Request,
-    execution_options,
-    selection_options,
-    shard_options,
-)
+from gputest.app.request import Request
+from gputest.cli.options import PytestCommand, execution_options, selection_options, shard_options
+from gputest.records.model import Command
 
 
 @click.command("compile", cls=PytestCommand)
@@ -24,6 +20,6 @@ def compile_(**options: Any) -> int:
     It makes one pass for each architecture, as though that GPU were present, and uses the lane's
     next seed without spending it.
     """
-    from gputest.cli.running import run_tests
+    from gputest.app.run import run_tests
 
-    return run_tests("compile", replace(Request(**options), compile_only=True))
+    return run_tests(Command.COMPILE, replace(Request(**options), compile_only=True))

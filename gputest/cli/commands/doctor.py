@@ -4,9 +4,9 @@ import json
 
 import click
 
-from gputest.architectures import Arch
 from gputest.cli.options import arch_option, json_option, require_gpu_option
 from gputest.errors import ExitCode
+from gputest.hardware.architectures import Arch
 
 
 @click.command()
@@ -19,7 +19,7 @@ def doctor(arch: tuple[Arch, ...], require_gpu: bool, as_json: bool) -> int:
     It compiles a real kernel, makes a real CUDA context, and says what to do about anything
     missing. It exits with 4 if something is broken.
     """
-    from gputest.cli.examining import examine
+    from gputest.app.doctor import examine
     from gputest.reports.screen import Screen
 
     screen, findings = Screen(), examine(arch, require_gpu)

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from gputest.app.request import Request
 from gputest.cli.options import (
     PytestCommand,
-    Request,
     budget_option,
     json_option,
     selection_options,
@@ -24,6 +24,6 @@ def list_(as_json: bool, **options: Any) -> int:
 
     It uses the lane's next seed without spending it.
     """
-    from gputest.cli.running import list_tests
+    from gputest.app.run import list_tests
 
     return list_tests(Request(**options), as_json)

@@ -56,15 +56,15 @@ def merge(
     Runs of one commit on different architectures merge into one report too. The exit code is the
     whole run's, and the history learns from it.
     """
-    from gputest.cli.concluding import conclude_merged, keep_failures_of
-    from gputest.cli.merged_coverage import CoverageOptions, parse_report
-    from gputest.cli.warnings import warn
+    from gputest.app.ending import conclude_merged, keep_failures_of
+    from gputest.app.merged_coverage import CoverageOptions, parse_report
     from gputest.config import load_config
-    from gputest.records import merging
+    from gputest.records import merger
     from gputest.records.state import load_record, refuse_to_overwrite_record
     from gputest.records.wholeness import Source
     from gputest.reports import github
     from gputest.reports.screen import Screen
+    from gputest.reports.warning import warn
     from gputest.reports.whole import show_before_summary
 
     if cov_fail_under is not None and math.isnan(cov_fail_under):
@@ -74,7 +74,7 @@ def merge(
     coverage = CoverageOptions(tuple(map(parse_report, cov_report)), cov_fail_under, cov_config)
     config, screen = load_config(Path.cwd()), Screen()
     try:
-        record = merging.merge([Source(str(file), load_record(file)) for file in files])
+        record = merger.merge([Source(str(file), load_record(file)) for file in files])
     except UsageError as error:
         keep_failures_of(files, config)
         github.report_refusal(screen, "gputest cannot merge these records", str(error), warn)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gputest.errors import UsageError
+from gputest.records.model import Command
 
 if TYPE_CHECKING:
     from gputest.records.findings import Debt
@@ -66,10 +67,10 @@ def _write_page(record: "Record", record_file: Path, page_file: Path) -> None:
 
 
 def _debt_from_history(record: "Record") -> "Debt | None":
-    from gputest.cli.learning import debt_for
+    from gputest.app.history_update import debt_for
     from gputest.config import load_config
 
-    if record.command in ("bench", "repro"):
+    if record.command in (Command.BENCH, Command.REPRO):
         return None
     try:
         debt = debt_for(record, load_config(Path.cwd()))

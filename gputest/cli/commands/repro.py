@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from gputest.app.request import Request
 from gputest.cli.options import (
     PytestCommand,
-    Request,
     checked,
     execution_options,
     sanitize_option,
@@ -15,6 +15,7 @@ from gputest.cli.options import (
 )
 from gputest.errors import UsageError
 from gputest.quantities import parse_duration
+from gputest.records.model import Command
 
 
 def _parse_variables(
@@ -89,9 +90,9 @@ def repro(
     Give its node id. Without --sample-seed, the seed comes from the latest record in which it
     failed. With a seed and no node id, that whole sample runs.
     """
-    from gputest.cli.diagnosing import command
-    from gputest.cli.recalling import Carried, recall
-    from gputest.cli.running import run_tests
+    from gputest.app.diagnose import session
+    from gputest.app.repro.lookup import Carried, recall
+    from gputest.app.run import run_tests
 
     request = Request(**options)
     if request.budget is not None and not diagnose:
@@ -101,9 +102,9 @@ def repro(
         )
     recalled = recall(request, record_file, Carried(variables, kept, failed_on_gpu), diagnose)
     if diagnose:
-        return command.diagnose(recalled)
+        return session.diagnose(recalled)
     return run_tests(
-        "repro",
+        Command.REPRO,
         recalled.request,
         recalled.notes,
         repeats=recalled.named_run,

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from gputest.app.request import Request
 from gputest.cli.options import (
     PytestCommand,
-    Request,
     budget_option,
     execution_options,
     sanitize_option,
@@ -14,6 +14,7 @@ from gputest.cli.options import (
     shard_options,
     slurm_option,
 )
+from gputest.records.model import Command
 
 
 @click.command(cls=PytestCommand)
@@ -28,6 +29,6 @@ def run(**options: Any) -> int:
 
     The default lane is fast. Paths, node ids, unknown options and all after -- go to pytest.
     """
-    from gputest.cli.running import run_tests
+    from gputest.app.run import run_tests
 
-    return run_tests("run", Request(**options))
+    return run_tests(Command.RUN, Request(**options))

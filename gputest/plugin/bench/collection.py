@@ -7,6 +7,7 @@ import pytest
 
 from gputest.plugin.cases import parameters_of
 from gputest.plugin.settings import PLAN
+from gputest.records.model import Command
 
 PREFIX = "bench_"
 #: Any word would also take in a kernel's own name, such as `prefix_sum` for `bench_sum`.
@@ -36,10 +37,10 @@ class BenchCollection:
         config = self._config
         last_parts = (arg.partition("[")[0].rpartition("::") for arg in config.args)
         self._named = {name for _, in_id, name in last_parts if in_id and name.startswith(PREFIX)}
-        if self._plan.bench:
+        if self._plan.command is Command.BENCH:
             config.addinivalue_line("python_files", f"{PREFIX}*.py")
             config.getini("python_functions").clear()
-        for name in [PREFIX] if self._plan.bench else self._named:
+        for name in [PREFIX] if self._plan.command is Command.BENCH else self._named:
             config.addinivalue_line("python_functions", name)
 
     # Last, so that the backends of one case follow each other.
@@ -71,7 +72,7 @@ class BenchCollection:
             self._config.hook.pytest_deselected(items=dropped)
 
     def _is_for_another_command(self, item: pytest.Item) -> bool:
-        if self._plan and self._plan.bench:
+        if self._plan and self._plan.command is Command.BENCH:
             return not is_benchmark(item)
         if not (isinstance(item, pytest.Function) and is_benchmark(item)):
             return False

@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 
 from gputest.plugin.settings import PLAN
+from gputest.records.model import Command
 
 #: What a benchmark says of one call in `extra_info`, and the rate and unit that follow from it.
 AMOUNTS = {"bytes_rw": ("bandwidth_GBps", 1e9), "flop_count": ("throughput_TFps", 1e12)}
@@ -34,14 +35,14 @@ class BenchJson:
     def pytest_benchmark_update_json(
         self, config: pytest.Config, benchmarks: list[Any], output_json: dict[str, Any]
     ) -> None:
-        from gputest.devices import detect_devices
-        from gputest.gpu_state import settings_of
+        from gputest.hardware.devices import detect_devices
+        from gputest.hardware.gpu_state import settings_of
 
         plan = config.stash.get(PLAN, None)
         ours = {
             each.fullname
             for each in benchmarks
-            if (plan and plan.bench) or is_our_fixture(each.fixture)
+            if (plan and plan.command is Command.BENCH) or is_our_fixture(each.fixture)
         }
         for entry in output_json["benchmarks"]:
             if entry["fullname"] in ours:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gputest.records.model import Record, Result
-from gputest.reports.page.sheets import Case
+from gputest.reports.page.sheets import SheetCase
 from gputest.reports.repro import repro_line
 
 _CHUNK_CHARACTERS = 400_000
@@ -23,7 +23,7 @@ class Detail(NamedTuple):
 
 
 class Details:
-    def __init__(self, record: Record, cases: Sequence[Case]) -> None:
+    def __init__(self, record: Record, cases: Sequence[SheetCase]) -> None:
         self.chunks: list[list[Detail]] = []
         #: The number of each chunk's first detail.
         self.starts: list[int] = []

@@ -12,7 +12,7 @@ from gputest.reports.page.benchmarks import benchmarks_data
 from gputest.reports.page.cases import cases_data
 from gputest.reports.page.details import Details
 from gputest.reports.page.findings import debt_data, diagnosis_data
-from gputest.reports.page.packing import data_element
+from gputest.reports.page.payload import data_element
 from gputest.reports.page.sheets import sheets_of
 from gputest.reports.page.timeline import timeline_data
 from gputest.reports.screen import harmless

@@ -14,15 +14,15 @@ from gputest.reports.header import arch_label, sampling_of
 from gputest.reports.summary import counts_in_words, is_a_pass, stops_in, time_in_words
 
 
-class Verdict(NamedTuple):
+class Banner(NamedTuple):
     word: str
     tone: str
     counts: str
 
 
-def verdict_of(record: Record) -> Verdict:
+def verdict_of(record: Record) -> Banner:
     counts = record.counts()
-    return Verdict(*_word_and_tone(record, counts), counts_in_words(counts))
+    return Banner(*_word_and_tone(record, counts), counts_in_words(counts))
 
 
 def _word_and_tone(record: Record, counts: Counter[Outcome]) -> tuple[str, str]:

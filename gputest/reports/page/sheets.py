@@ -16,7 +16,7 @@ _VERDICTS = (Outcome.FAILED, Outcome.ERROR, Outcome.FLAKY, Outcome.PASSED, Outco
 
 
 @dataclass(slots=True)
-class Case:
+class SheetCase:
     #: Its node id is the title and then the name.
     title: str
     name: str
@@ -29,7 +29,7 @@ class Case:
 @dataclass
 class Sheet:
     title: str
-    cases: list[Case]
+    cases: list[SheetCase]
     layout: Layout
 
 
@@ -52,13 +52,13 @@ def _urgency(sheet: Sheet) -> tuple[int, int, bool]:
     return -tones["bad"], -tones["flaky"], tones["left"] == len(sheet.cases)
 
 
-def _cases(record: Record) -> Iterator[Case]:
+def _cases(record: Record) -> Iterator[SheetCase]:
     is_by_arch = any(result.arch for result in record.tests)
     archs: dict[str | None, set[str]] = defaultdict(set)
     for result in record.tests:
         arch = (result.arch or NO_GPU) if is_by_arch else None
         archs[arch].add(result.nodeid)
-        yield Case(*_split(result.nodeid), statuses.OUTCOMES[result.outcome], arch, result)
+        yield SheetCase(*_split(result.nodeid), statuses.OUTCOMES[result.outcome], arch, result)
     reasons = defaultdict(list)
     for why, nodeids in record.left_out.items():
         status = statuses.left_out(why)
@@ -68,7 +68,7 @@ def _cases(record: Record) -> Iterator[Case]:
     for nodeid, whys in reasons.items():
         lacking = [arch for arch, ran in archs.items() if nodeid not in ran] if archs else [None]
         for arch, status in zip(lacking, chain(whys, repeat(whys[-1])), strict=False):
-            yield Case(*_split(nodeid), status, arch)
+            yield SheetCase(*_split(nodeid), status, arch)
 
 
 def _split(nodeid: str) -> tuple[str, str]:
@@ -79,7 +79,7 @@ def _split(nodeid: str) -> tuple[str, str]:
     return file, colons + name
 
 
-def _layout(cases: list[Case], grid: Grid | None) -> Layout:
+def _layout(cases: list[SheetCase], grid: Grid | None) -> Layout:
     axes = (grid and _parameters(cases, grid)) or [_names(cases)]
     if cases[0].arch:
         axes.insert(0, _axis("GPU", (case.arch or "" for case in cases)))
@@ -91,7 +91,7 @@ def _layout(cases: list[Case], grid: Grid | None) -> Layout:
     return lay_out(axes, failed, len(cases))
 
 
-def _parameters(cases: list[Case], grid: Grid) -> list[Axis] | None:
+def _parameters(cases: list[SheetCase], grid: Grid) -> list[Axis] | None:
     """None if the grid contradicts itself."""
     points = [grid.cases[case.name] for case in cases]
     if any(len(point) != len(grid.axes) for point in points):
@@ -102,7 +102,7 @@ def _parameters(cases: list[Case], grid: Grid) -> list[Axis] | None:
     return axes if fits else None
 
 
-def _names(cases: list[Case]) -> Axis:
+def _names(cases: list[SheetCase]) -> Axis:
     if cases[0].name.startswith("["):
         return _axis("case", (case.name[1:].removesuffix("]") for case in cases))
     return _axis("test", (case.name.removeprefix("::") or case.title for case in cases))

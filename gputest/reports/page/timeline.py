@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gputest.records.merging import seconds_between
+from gputest.records.merger import seconds_between
 from gputest.records.model import Record
 from gputest.reports.page.cases import microseconds
-from gputest.reports.page.sheets import Case
+from gputest.reports.page.sheets import SheetCase
 
 #: With more workers than this, as after many crashes, those that never overlap share a lane.
 _MOST_LANES = 48
@@ -23,7 +23,7 @@ class _Bar:
     was_retried: bool = False
 
 
-def timeline_data(record: Record, cases: Sequence[Case]) -> dict[str, object] | None:
+def timeline_data(record: Record, cases: Sequence[SheetCase]) -> dict[str, object] | None:
     workers = _bars_by_worker(record, cases)
     if not workers:
         return None
@@ -39,7 +39,7 @@ def timeline_data(record: Record, cases: Sequence[Case]) -> dict[str, object] | 
     }
 
 
-def _bars_by_worker(record: Record, cases: Sequence[Case]) -> dict[str, list[_Bar]]:
+def _bars_by_worker(record: Record, cases: Sequence[SheetCase]) -> dict[str, list[_Bar]]:
     delays = {at: seconds_between(record, part) for at, part in enumerate(record.parts)}
     workers = defaultdict(list)
     for number, case in enumerate(cases):
@@ -57,7 +57,9 @@ def _bars_by_worker(record: Record, cases: Sequence[Case]) -> dict[str, list[_Ba
     return workers
 
 
-def _lay_end_to_end(record: Record, worker: str, bars: list[_Bar], cases: Sequence[Case]) -> None:
+def _lay_end_to_end(
+    record: Record, worker: str, bars: list[_Bar], cases: Sequence[SheetCase]
+) -> None:
     """An old record has the order of each worker's tests, but not when they started."""
     entry = record.workers.get(worker)
     order = {nodeid: at for at, nodeid in enumerate(entry.tests if entry else ())}

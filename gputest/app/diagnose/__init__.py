@@ -1,0 +1,1 @@
+"""`repro --diagnose`: experiments on one case, and what they show."""

@@ -1,0 +1,1 @@
+"""`repro`: what a run notes so that it can be repeated, and how it is."""

@@ -1,0 +1,51 @@
+"""What the user asked for. The commands make one, and the rest of `app` reads it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gputest.errors import UsageError
+from gputest.hardware.architectures import Arch
+from gputest.selection.shards import Shard
+
+SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A command line, checked but not yet combined with the configuration."""
+
+    pytest_args: tuple[str, ...] = ()
+    lane: str | None = None
+    run_slow: bool = False
+    sample_seed: int | None = None
+    no_sample: bool = False
+    sample: int | None = None
+    arch: tuple[Arch, ...] = ()
+    require_gpu: bool = False
+    error_on_import_skip: bool = False
+    bundled: bool = False
+    workers: str | None = None
+    timeout: float | None = None
+    retries: int | None = None
+    start_method: str | None = None
+    report_json: Path | None = None
+    compile_only: bool = False
+    no_compile_cache: bool = False
+    shard: Shard | None = None
+    durations_from: Path | None = None
+    budget: float | None = None
+    slurm: int | None = None
+    sanitize: str | None = None
+    max_age: float | None = None
+    #: Exactly these tests, in this order, as a record has them.
+    only: tuple[str, ...] | None = None
+    #: The UUID of the one GPU that gets workers.
+    only_gpu: str | None = None
+    #: Where to seek the configuration, in place of the paths.
+    root: Path | None = None
+    #: For a `repro`: the values that wider fixtures draw, on its one worker.
+    fixture_seed: int | None = None
+
+    def check_sampling(self) -> None:
+        if self.no_sample and self.sample:
+            raise UsageError("--sample and --no-sample contradict each other. Take one out.")

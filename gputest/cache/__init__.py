@@ -1,0 +1,1 @@
+"""The compile cache on disk and its archives, for any toolchain."""

@@ -1,1 +1,0 @@
-"""`gputest repro --diagnose`: experiments that tell what kind of failure a case has."""

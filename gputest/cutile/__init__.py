@@ -1,1 +1,0 @@
-"""What gputest knows of cuTile and its compiler."""

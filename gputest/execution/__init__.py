@@ -1,1 +1,0 @@
-"""The processes of a run: starting, placing, feeding, watching and ending them."""

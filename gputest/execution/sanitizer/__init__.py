@@ -1,1 +1,0 @@
-"""Workers under compute-sanitizer: starting them, and reading what it finds."""

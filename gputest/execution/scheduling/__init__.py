@@ -1,1 +1,0 @@
-"""Which test runs next, and on which worker."""

@@ -1,0 +1,1 @@
+"""The private names of other libraries that gputest uses, one file for each library."""

@@ -1,0 +1,1 @@
+"""Child processes on Linux: their tree, their signals and their output."""

@@ -1,0 +1,172 @@
+"""The live workers and the work that each holds. It starts one wherever there is work and room."""
+
+import functools
+import itertools
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Protocol
+
+from gputest.runner.controller.placement import Demand, Occupant, Placement
+from gputest.runner.controller.scheduling.scheduler import Scheduler
+from gputest.runner.controller.scheduling.units import Unit
+from gputest.runner.controller.watchdog import Watchdog
+from gputest.runner.protocol import messages
+from gputest.runner.protocol.files import Remains
+
+
+class Workers(Protocol):
+    """The processes themselves."""
+
+    def start(self, order: messages.Order) -> None: ...
+
+    def send(self, name: str, reply: messages.Describe | messages.Next) -> None: ...
+
+    def signal(self, name: str, number: int) -> None: ...
+
+    def output_size(self, name: str) -> int: ...
+
+    def remains(self, name: str) -> Remains: ...
+
+
+class Stage(Enum):
+    STARTING = "while starting"
+    WORKING = "between tests"
+    LEAVING = "while shutting down"
+
+
+@dataclass
+class RunningTest:
+    began: messages.TestBegan
+    since: float
+    demand: Demand
+    phases: list[messages.PhaseEnded] = field(default_factory=list)
+    #: When next to say that it runs long, in seconds since it began.
+    notice_at: float = 0.0
+    #: How many of the worker's waiting tests are of this test's unit.
+    rest_of_unit: int = 0
+    #: A wider fixture that it does not use, and that is torn down with it.
+    others_fixture: str | None = None
+    #: What it reported after its time was up.
+    unwound: list[messages.PhaseEnded] = field(default_factory=list)
+    #: By the real clock, for the record.
+    began_at: float = field(default_factory=time.monotonic)
+
+
+@dataclass
+class Worker:
+    name: str
+    gpus: tuple[int, ...]
+    watchdog: Watchdog
+    #: The demand of the tests that wait.
+    demand: Demand
+    waiting: deque[str] = field(default_factory=deque)
+    stage: Stage = Stage.STARTING
+    #: The file that it is importing.
+    file: str | None = None
+    running: RunningTest | None = None
+    tests_run: int = 0
+    #: It gets no more tests.
+    retiring: bool = False
+    #: What is wrong with it has been reported, so a bad exit says nothing new.
+    excused: bool = False
+    said_goodbye: bool = False
+    #: Its work goes to a cold worker, so nothing that it says counts.
+    dismissed: bool = False
+    #: A test has broken it, so an error as it leaves says nothing new.
+    broken: bool = False
+    fixture_seed: int = 0
+    used_fixture_seed: bool = False
+
+    @property
+    def occupant(self) -> Occupant:
+        held = [self.demand, self.running.demand] if self.running else [self.demand]
+        memory = max(demand.memory for demand in held)
+        return Occupant(
+            self.gpus, memory, any(demand.exclusive for demand in held), self.fixture_seed
+        )
+
+
+class Crew:
+    def __init__(
+        self, placement: Placement, workers: Workers, size: int, first_fixture_seed: int = 0
+    ) -> None:
+        self._first_fixture_seed = first_fixture_seed
+        self._placement = placement
+        #: How many workers there should be, up to the placement's limit.
+        self.size = size
+        self._workers = workers
+        self._names = (f"gw{number}" for number in itertools.count())
+        self._next_name = next(self._names)
+        self.live: dict[str, Worker] = {}
+        #: None until a worker has collected.
+        self.scheduler: Scheduler | None = None
+
+    def recruits(self) -> Iterator[Worker]:
+        """Workers to start now. Once the tests are known, each comes with its first unit."""
+        while len(self.live) < self.size:
+            others = [worker.occupant for worker in self.live.values()]
+            seat_for = functools.partial(self._placement.seat_for, others=others)
+            unit = self._first_unit(seat_for)
+            if unit is None or (gpus := seat_for(unit.demand)) is None:
+                return
+            name, self._next_name = self._next_name, next(self._names)
+            watchdog = Watchdog(functools.partial(self._workers.signal, name))
+            worker = Worker(name, gpus, watchdog, unit.demand, deque(unit.tests))
+            worker.fixture_seed = self._fixture_seed_for(unit.demand)
+            self.live[name] = worker
+            yield worker
+
+    def _fixture_seed_for(self, demand: Demand) -> int:
+        if demand.fixture_seed is not None:
+            return demand.fixture_seed
+        taken = {worker.fixture_seed for worker in self.live.values()}
+        return next(seed for seed in itertools.count(self._first_fixture_seed) if seed not in taken)
+
+    def _first_unit(self, seat_for: Callable[[Demand], object]) -> Unit | None:
+        if self.scheduler is None:
+            return Unit((), self._placement.anywhere)
+        return self.scheduler.take(self._next_name, lambda each: bool(seat_for(each)), new=True)
+
+    def next_for(self, worker: Worker) -> str | None:
+        def may_run(demand: Demand) -> bool:
+            others = (other.occupant for other in self.live.values() if other is not worker)
+            return self._placement.may_run(worker.gpus, demand, others)
+
+        if not (worker.retiring or worker.waiting):
+            if self.scheduler and (unit := self.scheduler.take(worker.name, may_run)):
+                worker.waiting, worker.demand = deque(unit.tests), unit.demand
+            else:
+                worker.retiring = True
+        return None if worker.retiring else worker.waiting[0]
+
+    def try_again(self, worker: Worker, test: RunningTest, alone: bool) -> None:
+        """In a new worker, which also takes over the rest of the test's group."""
+        rest = [worker.waiting.popleft() for _ in range(test.rest_of_unit)]
+        demand = replace(test.demand, exclusive=True) if alone else test.demand
+        if worker.used_fixture_seed:  # With other inputs, a certain failure could pass as flaky.
+            demand = replace(demand, fixture_seed=worker.fixture_seed)
+        if self.scheduler is not None:
+            self.scheduler.add_for_new_worker(Unit((test.began.nodeid, *rest), demand))
+        worker.retiring = True
+
+    def take_back(self, worker: Worker) -> None:
+        """Its test under way is to run on another, as though it had never begun."""
+        if worker.running is not None:
+            worker.waiting.appendleft(worker.running.began.nodeid)
+            worker.running = None
+
+    def release_work(self, worker: Worker) -> None:
+        if self.scheduler is None:
+            return
+        if worker.waiting:
+            unit = Unit(tuple(worker.waiting), worker.demand)
+            # It may be a retry, which needs a new process.
+            if worker.stage is Stage.STARTING or worker.demand.fixture_seed is not None:
+                self.scheduler.add_for_new_worker(unit)
+            else:
+                self.scheduler.give_back(worker.name, unit)
+            worker.waiting.clear()
+        self.scheduler.forget(worker.name)

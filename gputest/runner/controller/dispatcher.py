@@ -1,0 +1,396 @@
+"""The one owner of a run's state. It hears from workers and the clock, and tells what happened."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from gputest.errors import ExitCode
+from gputest.hardware.cuda_driver import UNUSABLE_ADVICE
+from gputest.plan import Mode, Plan, Timeouts
+from gputest.processes import tree
+from gputest.processes.output import MAX_OUTPUT
+from gputest.quantities import format_size
+from gputest.records import events
+from gputest.records.model import Cause, Problem, ProblemKind, Result
+from gputest.runner.controller import results
+from gputest.runner.controller.collection import Collection
+from gputest.runner.controller.crew import Crew, RunningTest, Stage, Worker, Workers
+from gputest.runner.controller.placement import Placement
+from gputest.runner.controller.schedule import Schedule
+from gputest.runner.controller.subset import narrowed
+from gputest.runner.protocol import messages
+
+#: How long tests that are under way may go on after the run is stopped.
+_FINISH_GRACE = 1.0
+_SIGNAL_GRACE = 2.2
+_LONG_RUNNING = 60.0
+_EXCUSED_SHUTDOWN = 10.0
+_UNWINDING = 60.0
+
+
+class Audience(Protocol):
+    def emit(self, event: events.Event) -> None: ...
+
+    def collected(self, worker: str, description: messages.Described) -> None: ...
+
+    def concluded(self, result: Result, phases: Sequence[messages.PhaseEnded]) -> None: ...
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        plan: Plan,
+        timeouts: Timeouts,
+        placement: Placement,
+        workers: Workers,
+        audience: Audience,
+        clock: Callable[[], float],
+        keep_going: bool,
+        first_workers: int,
+    ) -> None:
+        self._plan = plan
+        self._timeouts = timeouts
+        self._placement = placement
+        self._workers = workers
+        self._audience = audience
+        self._emit = audience.emit
+        self._clock = clock
+        self._cold = plan.start_method == "spawn"
+        self._crew = Crew(placement, workers, first_workers, plan.fixture_seed)
+        self._schedule: Schedule | None = None
+        self._collection = Collection(self._emit, self.stop, keep_going)
+        self._retries = results.Retries(plan.retries)
+        self._gpu_suspect = False
+        self._stopped = False
+        self._in_a_hurry = False
+        self._problems: set[Problem] = set()
+
+    @property
+    def is_done(self) -> bool:
+        return not self._crew.live
+
+    def start_workers(self) -> None:
+        if self._stopped or not self._collection.may_start_workers:
+            return
+        for worker in self._crew.recruits():
+            worker.watchdog.allow(self._timeouts.collect, self._clock())
+            gpus = list(worker.gpus) if self._plan.machine.mode is Mode.GPU else []
+            self._emit(events.WorkerStarted(worker.name, gpus))
+            allowance = self._placement.cache_allowance(worker.gpus)
+            skip = frozenset(self._collection.skip_files)
+            self._workers.start(
+                messages.Order(
+                    worker.name,
+                    tuple(gpus),
+                    allowance,
+                    skip,
+                    self._gpu_suspect,
+                    self._cold,
+                    worker.fixture_seed,
+                )
+            )
+
+    def stop(self, reason: str, exit_code: int | None, in_a_hurry: bool = False) -> None:
+        if self._in_a_hurry or (self._stopped and not in_a_hurry):
+            return
+        self._emit(events.RunStopped(reason, exit_code))
+        self._stopped, self._in_a_hurry = True, in_a_hurry
+        now = self._clock()
+        for worker in self._crew.live.values():
+            worker.retiring = True
+            if worker.stage is not Stage.LEAVING:
+                is_working = worker.stage is Stage.WORKING and not in_a_hurry
+                worker.watchdog.interrupt(now + _FINISH_GRACE * is_working)
+            if in_a_hurry:
+                worker.watchdog.kill(now + _SIGNAL_GRACE)
+
+    def finish(self) -> None:
+        for result, phases in self._retries.abandon():
+            self._publish(result, phases, events.Cost())
+        self._collection.report_failed_starts()
+        for event in self._schedule.closing_events() if self._schedule else ():
+            self._emit(event)
+        if self._crew.scheduler is None or self._crew.scheduler.has_work:
+            self.stop("Stopped because no worker can be started.", None)
+
+    def tick(self) -> None:
+        now = self._clock()
+        if self._schedule is not None and self._schedule.grow(now):
+            self.start_workers()
+        for worker in list(self._crew.live.values()):
+            if test := worker.running:
+                self._watch_test(worker, test, now)
+            worker.watchdog.tick(now, in_a_test=worker.running is not None)
+            if worker.watchdog.is_unkillable(now):
+                self._report(
+                    ProblemKind.GPU, f"Worker {worker.name} is stuck, and outlives SIGKILL."
+                )
+                self.exited(worker.name, -9)
+
+    def _watch_test(self, worker: Worker, test: RunningTest, now: float) -> None:
+        seconds = now - test.since
+        if test.notice_at and seconds >= test.notice_at:
+            limit = test.began.call_limit or test.began.limit
+            self._emit(events.TestRunsLong(worker.name, test.began.nodeid, test.notice_at, limit))
+            test.notice_at += max(test.notice_at, _LONG_RUNNING)
+        if self._workers.output_size(worker.name) > MAX_OUTPUT:
+            what = f"was killed for writing more than {format_size(MAX_OUTPUT)} of output"
+            worker.watchdog.condemn(Cause.CRASH, what, now)
+
+    def hear(self, name: str, message: messages.FromWorker) -> None:
+        worker = self._crew.live.get(name)
+        if worker is None:
+            return
+        if worker.watchdog.sentence is not None or worker.dismissed:
+            self._see_out(worker, message)
+            return
+        match message:
+            case messages.PhaseEnded() if worker.running:
+                if worker.watchdog.interrupted:  # It tells of our signal, not of the test.
+                    return
+                self._phase_ended(worker, worker.running, message)
+            case messages.TestBegan():
+                self._test_began(worker, message)
+            case messages.WantsNext():
+                self._workers.send(name, messages.Next(self._crew.next_for(worker)))
+            case messages.TestEnded():
+                self._test_ended(worker, message)
+            case messages.Collecting(file):
+                worker.file = file
+                worker.watchdog.allow(self._timeouts.collect, self._clock())
+            case messages.Collected(digest):
+                self._collection.note_digest(name, digest)
+                if self._collection.agrees(name) or self._stopped:
+                    self._put_to_work(worker)
+                else:
+                    self._workers.send(name, messages.Describe())
+            case messages.Described():
+                self._described(worker, message)
+            case messages.Remark(text):
+                self._emit(events.Noted(text))
+            case events.Measured() | events.CollectionSeen():
+                self._emit(message)
+            case messages.TearsDownOthers(fixture) if worker.running:
+                worker.running.others_fixture = fixture
+            case messages.UsedFixtureSeed():
+                worker.used_fixture_seed = True
+            case messages.Debugging():
+                worker.watchdog.allow(0, self._clock())
+            case messages.Finished():
+                worker.said_goodbye = True
+            case _:
+                self._hear_trouble(worker, message)
+
+    def _see_out(self, worker: Worker, message: messages.FromWorker) -> None:
+        """What becomes of its test is settled. It is only helped to tear its fixtures down."""
+        match message:
+            case messages.WantsNext() | messages.TestEnded(waits=True) | messages.Collected():
+                self._workers.send(worker.name, messages.Next(None))
+            case messages.PhaseEnded() if worker.running:
+                worker.running.unwound.append(message)
+            case messages.Unwinding() if not self._in_a_hurry:
+                worker.watchdog.kill_by(self._clock() + (self._timeouts.shutdown or _UNWINDING))
+            case messages.Finished() if not worker.dismissed:
+                worker.watchdog.kill(self._clock() + _FINISH_GRACE)
+
+    def _hear_trouble(self, worker: Worker, message: messages.FromWorker) -> None:
+        match message:
+            case messages.NeedsColdStart(reason):
+                self.start_cold(reason)
+                worker.dismissed = True
+                if worker.running:  # It holds the test until it has ended, so that none runs twice.
+                    self._crew.take_back(worker)
+                    worker.excused = True
+                    worker.watchdog.end_test(Cause.CRASH, "was dismissed", self._clock())
+                    return
+            case messages.Refused(text):
+                self._report(ProblemKind.USAGE, text)
+                self.stop("Stopped by an error in the usage or the environment.", ExitCode.USAGE)
+            case messages.GpuLost(text):
+                self._gpu_lost(text)
+            case messages.Interrupted(reason, exit_code):
+                self.stop(reason, exit_code)
+            case messages.BrokeDown() if worker.watchdog.interrupted:
+                pass  # It was cut short by us.
+            case messages.BrokeDown(text, fatal=False):
+                self._report(ProblemKind.WORKER, text)
+                return
+            case messages.BrokeDown() if worker.broken:
+                pass
+            case messages.BrokeDown(text, in_gputest=True):
+                self._report(ProblemKind.BUG, text)
+                self.stop("Stopped by a bug in gputest.", ExitCode.BUG)
+            case messages.BrokeDown(text) if worker.running:
+                worker.watchdog.condemn(Cause.EXCEPTION, f"broke down: {text}", self._clock())
+                return
+            case messages.BrokeDown(text) if worker.stage is Stage.STARTING:
+                self._collection.broke_down(worker.file, text)
+            case messages.BrokeDown(text):
+                self._report(ProblemKind.WORKER, f"A worker failed {worker.stage.value}\n\n{text}")
+            case _:
+                return
+        self._cut_short(worker)
+        worker.excused = True
+        self._leave(worker)
+
+    def _cut_short(self, worker: Worker) -> None:
+        """The test under way has no result, unless it had already failed."""
+        test, worker.running = worker.running, None
+        result = test and results.result_of(test.began.nodeid, worker.name, test.phases)
+        if test and result and result.outcome.is_bad:
+            self._conclude(worker, test, result, events.Cost())
+
+    def start_cold(self, reason: str) -> None:
+        if not self._cold:
+            self._cold = True
+            self._emit(events.Noted(f"Workers started cold, because {reason}."))
+
+    def _gpu_lost(self, text: str) -> None:
+        if not self._stopped:
+            self._report(
+                ProblemKind.GPU, f"Workers cannot get a working GPU: {text}\n\n{UNUSABLE_ADVICE}"
+            )
+            self.stop("Stopped because the GPU no longer works.", ExitCode.FAILED)
+
+    def _described(self, worker: Worker, description: messages.Described) -> None:
+        if self._collection.selection is None:
+            description = narrowed(description, self._plan)
+        if not self._stopped and self._collection.described(worker.name, description):
+            self._schedule = Schedule(
+                self._plan, self._placement, self._crew, description.selection, self._clock()
+            )
+            self._audience.collected(worker.name, description)
+        self._put_to_work(worker)
+        self.start_workers()
+
+    def _put_to_work(self, worker: Worker) -> None:
+        worker.stage = Stage.WORKING
+        self._send_next(worker)
+
+    def _send_next(self, worker: Worker) -> None:
+        nodeid = self._crew.next_for(worker)
+        self._workers.send(worker.name, messages.Next(nodeid))
+        if nodeid is None:
+            self._leave(worker)
+        else:
+            worker.watchdog.allow(self._timeouts.collect, self._clock())
+
+    def _leave(self, worker: Worker) -> None:
+        self._crew.release_work(worker)
+        worker.stage, worker.retiring = Stage.LEAVING, True
+        limit = self._timeouts.shutdown
+        if worker.excused:
+            limit = min(limit or _EXCUSED_SHUTDOWN, _EXCUSED_SHUTDOWN)
+        worker.watchdog.allow(limit, self._clock())
+        if not self._in_a_hurry:
+            worker.watchdog.spare()
+
+    def _test_began(self, worker: Worker, began: messages.TestBegan) -> None:
+        now, limit = self._clock(), began.call_limit or began.limit
+        worker.waiting.popleft()
+        notice_at = min(_LONG_RUNNING, limit / 2) if limit else _LONG_RUNNING
+        worker.running = RunningTest(began, now, worker.demand, [], notice_at, len(worker.waiting))
+        worker.tests_run += 1
+        if worker.tests_run == 1:
+            self._collection.note_good_start()
+        worker.watchdog.allow(began.limit, now)
+        self._emit(events.TestStarted(worker.name, began.nodeid))
+
+    def _phase_ended(self, worker: Worker, test: RunningTest, phase: messages.PhaseEnded) -> None:
+        test.phases.append(phase)
+        if phase.cause is Cause.DEVICE_FAULT:
+            worker.retiring = worker.excused = True
+        if test.began.call_limit is not None and not phase.subtest:
+            in_call = results.phase_under_way(test.phases) == "call"
+            limit = test.began.call_limit if in_call else test.began.limit
+            worker.watchdog.allow(limit, self._clock())
+
+    def _test_ended(self, worker: Worker, ended: messages.TestEnded) -> None:
+        if worker.watchdog.interrupted:
+            self._cut_short(worker)
+        test, worker.running = worker.running, None
+        if ended.broke_the_worker:
+            worker.retiring = worker.excused = worker.broken = True
+        if ended.compiles is not None:
+            self._emit(events.KernelsCompiled(ended.compiles))
+        if test is not None:
+            unavailable = [phase.headline for phase in test.phases if phase.gpu_unavailable]
+            if unavailable and self._gpu_suspect:
+                self._gpu_lost(unavailable[0])
+            elif result := results.result_of(test.began.nodeid, worker.name, test.phases):
+                compiling = ended.compiles.seconds if ended.compiles else 0.0
+                cost = events.Cost(compiling, ended.fixture_seconds, ended.has_context)
+                self._conclude(worker, test, result, cost)
+        if ended.waits:
+            self._send_next(worker)
+        else:
+            worker.watchdog.allow(self._timeouts.collect, self._clock())
+        if test is not None and (test.demand.exclusive or test.demand.memory):
+            self.start_workers()
+
+    def _conclude(
+        self, worker: Worker, test: RunningTest, result: Result, cost: events.Cost
+    ) -> None:
+        if worker.used_fixture_seed:
+            result.fixture_seed = worker.fixture_seed
+        result.started = round(test.began_at - self._plan.began, 3)
+        # A test's threads or processes may have compiled side by side.
+        result.compiling = round(min(cost.compiling, result.duration), 3)
+        self._gpu_suspect |= result.cause in (Cause.DEVICE_FAULT, Cause.SANITIZER, Cause.TIMEOUT)
+        was_alone = worker.tests_run == 1 and test.demand.exclusive
+        # A retry would never set that fixture up, and so would excuse it.
+        is_final = result.phase == "teardown" and test.others_fixture is not None
+        if is_final:
+            result.message += (
+                f"\n\nIts teardown included {test.others_fixture}, a fixture of earlier tests."
+            )
+        again = self._retries.judge(result, test.phases, was_alone, is_final)
+        if again is None:
+            self._publish(result, test.phases, cost)
+        elif not self._stopped:
+            alone = again is results.Again.ALONE
+            self._crew.try_again(worker, test, alone)
+            self._emit(events.TestRetried(result, alone))
+
+    def _publish(
+        self, result: Result, phases: Sequence[messages.PhaseEnded], cost: events.Cost
+    ) -> None:
+        if self._schedule is not None:
+            self._schedule.note(result)
+        self._emit(events.TestFinished(result, cost))
+        self._audience.concluded(result, phases)
+
+    def exited(self, name: str, status: int) -> None:
+        worker = self._crew.live.get(name)
+        if worker is None:
+            return
+        sentence = worker.watchdog.sentence
+        ended_well = status == 0 and worker.said_goodbye and worker.stage is Stage.LEAVING
+        blameless = worker.watchdog.interrupted or (worker.excused and not worker.running)
+        if not blameless and (sentence or not ended_well):
+            cause, what = sentence or (Cause.CRASH, tree.describe_exit(status))
+            signal = None if sentence else tree.signal_name(status)
+            self._died(worker, results.Death(cause, what, signal, self._workers.remains(name)))
+        self._cut_short(worker)
+        self._crew.release_work(worker)
+        del self._crew.live[name]
+        self._emit(events.WorkerEnded(name))
+        self.start_workers()
+
+    def _died(self, worker: Worker, death: results.Death) -> None:
+        if test := worker.running:
+            worker.running, seconds = None, self._clock() - test.since
+            result = results.result_of_death(
+                test.began.nodeid, worker.name, test.phases, seconds, death, test.unwound
+            )
+            self._conclude(worker, test, result, events.Cost())
+        elif worker.stage is Stage.STARTING or (worker.waiting and not worker.tests_run):
+            if not self._stopped:
+                self._collection.died(worker.name, worker.file, death)
+        else:
+            text = death.describe(f"Worker {worker.name}", worker.stage.value)
+            self._report(ProblemKind.WORKER, text)
+
+    def _report(self, kind: ProblemKind, message: str) -> None:
+        if (problem := Problem(kind, message)) not in self._problems:
+            self._problems.add(problem)
+            self._emit(events.ProblemFound(problem))

@@ -1,0 +1,156 @@
+"""Makes one result of a test's phases, and decides whether the test is tried again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+
+from gputest.processes.output import MAX_TRACEBACK_KEPT, clip
+from gputest.records.model import Attempt, Cause, Outcome, Result
+from gputest.runner.protocol.files import Remains
+from gputest.runner.protocol.messages import PhaseEnded
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(text.strip("\n") for text in texts if text.strip())
+
+
+def _failures(phases: Sequence[PhaseEnded]) -> list[PhaseEnded]:
+    return [phase for phase in phases if phase.outcome is Outcome.FAILED]
+
+
+def _tracebacks(failures: Sequence[PhaseEnded]) -> str:
+    return clip(_paragraphs(*(phase.details for phase in failures)), 2 * MAX_TRACEBACK_KEPT)
+
+
+def result_of(nodeid: str, worker: str, phases: Sequence[PhaseEnded]) -> Result | None:
+    """None when no phase said how the test went."""
+    whole = [phase for phase in phases if phase.outcome and not phase.subtest]
+    duration = round(sum(phase.duration for phase in whole), 6)
+    if failures := _failures(phases):
+        faults = (phase for phase in failures if phase.cause is Cause.DEVICE_FAULT)
+        worst = min(faults, key=lambda phase: not phase.by_sanitizer, default=failures[0])
+        cause = Cause.SANITIZER if worst.by_sanitizer else worst.cause
+        is_error = worst.when != "call" and worst.cause is not Cause.DEVICE_FAULT
+        message = _paragraphs(worst.headline, _tracebacks(failures), phases[-1].output)
+        outcome = Outcome.ERROR if is_error else Outcome.FAILED
+        return Result(nodeid, outcome, cause, worker, duration, message, worst.when)
+    deciding = [phase for phase in whole if phase.when != "teardown"]
+    if not deciding or (last := deciding[-1]).outcome is None:
+        return None
+    if last.when == "setup" and last.outcome is Outcome.PASSED:
+        return Result(nodeid, Outcome.SKIPPED, None, worker, duration, "set up, but not called")
+    return Result(nodeid, last.outcome, None, worker, duration, last.headline)
+
+
+def phase_under_way(phases: Sequence[PhaseEnded]) -> str:
+    ended = [phase for phase in phases if not phase.subtest]
+    if not ended:
+        return "setup"
+    set_up = ended[-1].when == "setup" and ended[-1].outcome is Outcome.PASSED
+    return "call" if set_up else "teardown"
+
+
+@dataclass(frozen=True)
+class Death:
+    """How a worker ended when it should not have."""
+
+    cause: Cause
+    #: Such as "was killed by SIGSEGV (Segmentation fault)".
+    what: str
+    signal: str | None
+    remains: Remains
+
+    def describe(self, subject: str, when: str, *more: str) -> str:
+        headline = f"{subject} {self.what} {when}"
+        if found := self.remains.finding:
+            headline = _paragraphs(found.headline, found.text, headline)
+        return _paragraphs(headline, self.remains.stack, *more, self.remains.output)
+
+
+def result_of_death(
+    nodeid: str,
+    worker: str,
+    phases: Sequence[PhaseEnded],
+    duration: float,
+    death: Death,
+    unwound: Sequence[PhaseEnded] = (),
+) -> Result:
+    """`unwound` are the phases that ended after the test's time was up."""
+    phase, failures = phase_under_way(phases), _failures(phases)
+    subject = "The test" if death.cause is Cause.TIMEOUT else "The worker"
+    earlier_output = next((each.output for each in reversed([*phases, *unwound])), "")
+    unsaid = [each for each in failures if not each.by_sanitizer]  # The remains have the finding.
+    unsaid += [each for each in _failures(unwound) if each.when == "teardown"]
+    message = death.describe(subject, f"in {phase}", _tracebacks(unsaid), earlier_output)
+    # A poisoned context may well take the process down as its fixtures are torn down.
+    faulted = any(each.cause is Cause.DEVICE_FAULT for each in failures)
+    cause = Cause.DEVICE_FAULT if faulted else death.cause
+    if death.remains.finding:  # No earlier test's: a worker runs none after a finding.
+        cause = Cause.SANITIZER
+    duration = round(duration, 6)
+    return Result(nodeid, Outcome.FAILED, cause, worker, duration, message, phase, death.signal)
+
+
+class Again(Enum):
+    FRESH = "in a fresh process"
+    ALONE = "alone on the GPU"
+
+
+@dataclass
+class _Tries:
+    latest: tuple[Result, Sequence[PhaseEnded]]
+    earlier: list[Attempt] = field(default_factory=list)
+    retries: int = 0
+    alone: bool = False
+
+
+def _was_crowded_out(phases: Sequence[PhaseEnded]) -> bool:
+    return any(phase.cause is Cause.OUT_OF_MEMORY or phase.gpu_taken for phase in phases)
+
+
+class Retries:
+    def __init__(self, allowed: int) -> None:
+        self._allowed = allowed
+        self._open: dict[str, _Tries] = {}
+
+    def judge(
+        self, result: Result, phases: Sequence[PhaseEnded], was_alone: bool, is_final: bool
+    ) -> Again | None:
+        """How to try the test again. If it is not, the result is completed with earlier tries."""
+        tries = self._open.pop(result.nodeid, None)
+        crowded_out = _was_crowded_out(phases)
+        if tries is None:
+            if not (result.outcome.is_bad or crowded_out):
+                return None
+            tries = _Tries((result, phases))
+        else:
+            before = tries.latest[0]
+            really_failed = before.outcome.is_bad and not _was_crowded_out(tries.latest[1])
+            if really_failed and result.outcome in (Outcome.SKIPPED, Outcome.XFAILED):
+                # Only a pass makes up for a failure.
+                result.outcome, result.cause = before.outcome, before.cause
+                result.message = before.message
+            tries.earlier.append(
+                Attempt(
+                    before.worker, before.cause, before.duration, before.message, before.started
+                )
+            )
+            tries.latest = result, phases
+        result.attempts = list(tries.earlier)
+        # A finding is proof, though a race may not show again.
+        is_final |= result.cause is Cause.SANITIZER
+        if crowded_out and not (tries.alone or was_alone or is_final):
+            tries.alone = True
+        elif result.outcome.is_bad and tries.retries < self._allowed and not is_final:
+            tries.retries += 1
+        else:
+            if tries.retries and result.outcome in (Outcome.PASSED, Outcome.XPASSED):
+                result.outcome, result.message = Outcome.FLAKY, tries.earlier[-1].message
+            return None
+        self._open[result.nodeid] = tries
+        return Again.ALONE if tries.alone else Again.FRESH
+
+    def abandon(self) -> Iterator[tuple[Result, Sequence[PhaseEnded]]]:
+        """The last results of the tests that the run ended too early to try again."""
+        while self._open:
+            yield self._open.popitem()[1].latest

@@ -1,0 +1,60 @@
+"""Gives the crew its scheduler once the tests are known, and fits the crew's size to them."""
+
+from collections.abc import Iterable
+
+from gputest.history.timings import Timings
+from gputest.plan import Plan
+from gputest.records import events
+from gputest.records.model import Result
+from gputest.runner.controller.crew import Crew
+from gputest.runner.controller.crew_size import Growth
+from gputest.runner.controller.placement import Placement
+from gputest.runner.controller.scheduling.pacer import PacedScheduler, Pacer
+from gputest.runner.controller.scheduling.scheduler import Scheduler
+from gputest.runner.controller.scheduling.units import units_of
+
+
+class Schedule:
+    def __init__(
+        self,
+        plan: Plan,
+        placement: Placement,
+        crew: Crew,
+        selection: events.TestsSelected,
+        start_up: float,
+    ) -> None:
+        self._placement, self._crew = placement, crew
+        self._pacer: Pacer | None = None
+        tests = [] if plan.list_only else selection.tests
+        if plan.budget is not None:
+            crew.size = placement.workers
+        # One worker keeps the order of collection.
+        timings = plan.timings if crew.size > 1 else Timings()
+        self._scheduler: Scheduler
+        if plan.budget is not None and tests:
+            self._pacer = Pacer(plan, plan.budget, selection, placement)
+            self._scheduler = PacedScheduler(self._pacer, timings, crew.size)
+        else:
+            self._scheduler = Scheduler(units_of(tests, placement.demand_of), timings, crew.size)
+        crew.scheduler = self._scheduler
+        self._growth = Growth(len(tests), start_up)
+
+    def grow(self, now: float) -> bool:
+        """Returns whether the crew is to have more workers."""
+        crew, before = self._crew, self._crew.size
+        under_way = {
+            name: now - each.running.since for name, each in crew.live.items() if each.running
+        }
+        crew.size = max(
+            before, min(self._growth.wanted(before, under_way), self._placement.workers)
+        )
+        return crew.size > before
+
+    def note(self, result: Result) -> None:
+        self._growth.note(result.worker, result.duration)
+        self._scheduler.note(result)
+        if self._pacer is not None:
+            self._pacer.note(result)
+
+    def closing_events(self) -> Iterable[events.Event]:
+        return self._pacer.closing_events() if self._pacer else ()

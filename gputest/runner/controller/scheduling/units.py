@@ -1,0 +1,58 @@
+"""Divides the selected tests into what is handed out whole: a test, or a group."""
+
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from gputest.nodeids import file_of
+from gputest.records.events import SelectedTest
+from gputest.runner.controller.placement import Demand
+from gputest.selection.needs import Needs
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """Tests that run on one worker, in this order."""
+
+    tests: tuple[str, ...]
+    demand: Demand
+
+    @property
+    def file(self) -> str:
+        return file_of(self.tests[0])
+
+
+def units_of(
+    tests: Sequence[SelectedTest], demand_of: Callable[[Needs], Demand | None]
+) -> Iterator[Unit]:
+    demand_of = functools.cache(demand_of)
+    for group in groups_of(tests):
+        needs = functools.reduce(operator.or_, (test.needs for test in group))
+        if demand := demand_of(needs):
+            yield Unit(tuple(test.id for test in group), demand)
+            continue
+        # No GPU suits the whole group, so it is split as little as its marks allow.
+        parts = defaultdict(list)
+        for test in group:
+            parts[demand_of(test.needs) or demand_of(Needs())].append(test.id)
+        yield from (Unit(tuple(ids), demand) for demand, ids in parts.items() if demand)
+
+
+def groups_of(tests: Sequence[SelectedTest]) -> Iterator[list[SelectedTest]]:
+    """A test in two groups joins them."""
+    joined: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while joined.setdefault(name, name) != name:
+            name = joined[name]
+        return name
+
+    for test in tests:
+        for name in test.groups[1:]:
+            joined[root(name)] = root(test.groups[0])
+    groups: dict[str | int, list[SelectedTest]] = defaultdict(list)
+    for index, test in enumerate(tests):
+        groups[root(test.groups[0]) if test.groups else index].append(test)
+    yield from groups.values()

@@ -1,0 +1,295 @@
+"""The controller's pytest session. It takes the place of xdist's, and runs the dispatcher."""
+
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from types import ModuleType
+from typing import Any
+
+import pytest
+
+from gputest.errors import ExitCode
+from gputest.plan import Plan, Timeouts
+from gputest.plugin.settings import is_debugging
+from gputest.processes import output
+from gputest.quantities import plural
+from gputest.records import events
+from gputest.records.model import Command, Problem, ProblemKind, Result
+from gputest.runner import garbage, open_files
+from gputest.runner.breakdowns import breakdown
+from gputest.runner.clock import WatchClock
+from gputest.runner.controller import command_line, crew_size
+from gputest.runner.controller.bench import BenchController
+from gputest.runner.controller.coverage import Measuring
+from gputest.runner.controller.dispatcher import Dispatcher
+from gputest.runner.controller.nodes import News, NodeWorkers
+from gputest.runner.controller.placement import Placement
+from gputest.runner.controller.relay import Relay
+from gputest.runner.protocol import messages, remote
+from gputest.runner.protocol.names import DIST
+from gputest.runner.server import forkserver
+from gputest.runner.server.preload import Preloaded, why_variables_need_a_cold_start
+
+_TICK = 0.05
+
+
+class _Distributed:
+    """Plugins know that a run is distributed by a plugin under xdist's name for its session."""
+
+
+class ControllerSession:
+    def __init__(
+        self,
+        plan: Plan,
+        server: forkserver.ServerClient,
+        command: Connection,
+        preloaded: Preloaded,
+        stack_file: int,
+    ) -> None:
+        self._plan = plan
+        self._server = server
+        self._command = command
+        self._preloaded = preloaded
+        self._stack_file = stack_file
+        self._outbox: list[events.Event] = []
+        self._unfinished: dict[str, None] = {}
+        self._problems: list[Problem] = []
+        self._stop_reason = "The run ended first."
+        self._started = False
+        self._measuring = Measuring(plan, preloaded, self.emit)
+
+    def emit(self, event: events.Event) -> None:
+        self._outbox.append(event)
+        if isinstance(event, events.ProblemFound):
+            self._problems.append(event.problem)
+        elif isinstance(event, events.RunStopped):
+            self._stop_reason = event.reason
+        elif isinstance(event, events.OverBudget):
+            for nodeid in event.nodeids:
+                del self._unfinished[nodeid]
+
+    def flush(self) -> None:
+        """Even with nothing to say: the command takes silence for a hang."""
+        batch, self._outbox = self._outbox, []
+        self._command.send(batch)
+
+    def pytest_addoption(self, parser: pytest.Parser) -> None:
+        self._pytests_own = command_line.names_known_to(parser)  # No other plugin is loaded yet.
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None]:
+        early_config.stash[command_line.PYTESTS_OWN] = self._pytests_own
+        known = early_config.known_args_namespace
+        in_addopts = getattr(known, "numprocesses", None)
+        if self._plan.workers is None and isinstance(in_addopts, int):
+            self._plan = replace(self._plan, workers=max(1, in_addopts))
+        known.numprocesses = 1  # pytest-cov decides here whether the run is distributed.
+        self._measuring.before_pytest_cov_starts(early_config)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
+        option = config.option
+        if not hasattr(option, "numprocesses"):
+            raise pytest.UsageError("gputest runs on xdist. Take out `-p no:xdist`.")
+        if option.dist == "each" or option.tx or getattr(option, "looponfail", False):
+            raise pytest.UsageError(
+                "gputest starts its own workers and runs each test once. "
+                "Take out --dist each, --tx and --looponfail."
+            )
+        from_history = ("lf", "stepwise", "stepwise_skip", "stepwise_reset")
+        if self._plan.shard and any(getattr(option, name, False) for name in from_history):
+            raise pytest.UsageError(
+                "--lf and --sw select from this machine's history, which other shards lack. "
+                "Take them out of addopts and PYTEST_ADDOPTS, or run without --shard."
+            )
+        self._interactive = command_line.is_interactive(config)
+        self._timeouts = self._plan.timeouts
+        if is_debugging(config):
+            self._timeouts = Timeouts(0, 0, 0)
+        self._plan = replace(self._plan, list_only=self._plan.list_only or option.collectonly)
+        self._placement = self._place(config)
+        option.numprocesses, option.usepdb, option.trace = self._placement.workers, False, False
+        return (yield)
+
+    def _place(self, config: pytest.Config) -> Placement:
+        plan = self._plan
+        limits = [config.option.maxprocesses]
+        if self._interactive or plan.list_only:
+            limits.append(1)
+        elif plan.workers is None and all(arg.endswith("]") for arg in config.args):
+            limits.append(len(config.args))  # Each names one case.
+        room = open_files.make_room_for_workers()
+        limit = min(filter(None, [*limits, room]))
+        if limit == room < (plan.workers or 0):
+            self.emit(events.Noted(f"`ulimit -n` leaves room for only {plural(room, 'worker')}."))
+        return Placement(plan.machine.devices.gpus, plan.workers, plan.worker_memory, limit)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        self._config = config
+        self._relay = Relay(config)
+        if self._plan.command is Command.BENCH:
+            config.pluginmanager.register(BenchController(config), "gputest-bench-controller")
+        config.pluginmanager.register(_Distributed(), "dsession")
+        config.option.tx = []  # Or xdist would start a session of its own.
+        config.option.tbstyle = "no"  # Workers format tracebacks, and the command shows them.
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_getremotemodule(self) -> ModuleType:
+        return remote
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[DIST] = self._config.option.dist
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> bool:
+        return True  # Workers collect.
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        output.write_stacks_to(self._stack_file)
+        self._preloaded.shadows.stop()
+        config, plan = self._config, self._plan
+        if self._measuring.needs_cold_workers:
+            plan = replace(plan, start_method="spawn")
+        self._session, self._started = session, True
+        count = self._placement.workers
+        config.option.tx = ["popen"] * count
+        first_workers = count
+        if plan.workers is None:
+            before = plan.workload_before
+            guess = crew_size.first_guess(before.seconds if before else None, plan.test_files)
+            first_workers = min(count, guess)
+        if not plan.first_pass:
+            self._relay.add_to_earlier_junit()
+        self.emit(command_line.meaning_of(config, plan))
+        self.emit(
+            events.SessionStarted(
+                workers=first_workers,
+                interactive=self._interactive,
+                verbosity=config.get_verbosity(),
+                list_only=plan.list_only,
+            )
+        )
+        self._workers = NodeWorkers(
+            config, plan, self._server, self._command, count, self._interactive
+        )
+        self._dispatcher = Dispatcher(
+            plan,
+            self._timeouts,
+            self._placement,
+            self._workers,
+            self,
+            clock := WatchClock(),
+            keep_going=config.option.continue_on_collection_errors,
+            first_workers=first_workers,
+        )
+        changed = self._preloaded.missed_changes(os.environ)
+        if missed := [name for name in changed if name not in self._preloaded.cutile_settings]:
+            self._dispatcher.start_cold(why_variables_need_a_cold_start(missed))
+        self._dispatcher.start_workers()
+        self._loop(clock)
+        self._dispatcher.finish()
+        if not plan.list_only:
+            self._relay.unfinished(list(self._unfinished), self._stop_reason, self._problems)
+        self.flush()
+        return True
+
+    def _loop(self, clock: WatchClock) -> None:
+        last_tick = clock()
+        while not self._dispatcher.is_done:
+            for news in self._workers.news(_TICK):
+                self._handle(news)
+            if clock() - last_tick >= _TICK:
+                self._dispatcher.tick()
+                self.flush()
+                last_tick = clock()
+
+    def _handle(self, news: News) -> None:
+        match news:
+            case (_, messages.WarningRaised() as warning):
+                self._relay.warning(warning)
+            case (name, message):
+                self._dispatcher.hear(name, message)
+                if isinstance(message, messages.Collected):
+                    self._announce_collection(name)
+            case forkserver.Exited(name, status):
+                self._dispatcher.exited(name, status)
+            case str(reason):
+                self._dispatcher.stop(reason, ExitCode.INTERRUPTED, in_a_hurry=True)
+
+    def _announce_collection(self, name: str) -> None:
+        if self._session.testscollected:
+            node = self._workers.node(name)
+            self._config.hook.pytest_xdist_node_collection_finished(node=node, ids=self._ids)
+
+    def collected(self, worker: str, description: messages.Described) -> None:
+        self._ids = [test.id for test in description.selection.tests]
+        self._unfinished = dict.fromkeys(self._ids)
+        self._session.testscollected = len(self._ids)
+        for report in description.files:
+            # The dispatcher decides whether these stop the run.
+            with contextlib.suppress(pytest.Session.Failed, pytest.Session.Interrupted):
+                self._relay.file(report)
+        # JUnit now has these. It does not have a file whose import killed a worker.
+        relayed = tuple(report.text for report in description.files if report.failed)
+        self._problems = [each for each in self._problems if not each.message.endswith(relayed)]
+        for warning in description.warnings:
+            self._relay.warning(warning)
+        self._announce_collection(worker)
+
+    def concluded(self, result: Result, phases: Sequence[messages.PhaseEnded]) -> None:
+        del self._unfinished[result.nodeid]
+        self._relay.test(result, phases, self._workers.node(result.worker or ""))
+        session = self._session
+        if self._unfinished and (reason := session.shouldfail or session.shouldstop):
+            code = ExitCode.FAILED if session.shouldfail else ExitCode.INTERRUPTED
+            self._dispatcher.stop(f"{str(reason).capitalize()}.", code)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        garbage.freeze()  # pytest, and then Python, would go through every report several times.
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        each = warning_message
+        place = f"{os.path.basename(each.filename)}:{each.lineno}"
+        self.emit(events.Warned(f"{place}: {each.category.__name__}: {each.message}"))
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        error = excinfo.value
+        if self._started and isinstance(error, pytest.exit.Exception):
+            code = ExitCode.INTERRUPTED if error.returncode is None else error.returncode
+            self.emit(events.RunStopped(f"pytest.exit: {error.msg}", code))
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
+        self.broke_down(excinfo.value)
+        return True
+
+    def broke_down(self, error: BaseException) -> None:
+        broken = breakdown(error)
+        kind = ProblemKind.BUG if broken.in_gputest else ProblemKind.USAGE
+        self.emit(events.ProblemFound(Problem(kind, f"pytest cannot go on\n\n{broken.text}")))
+
+    # Innermost, so that only other plugins' words are taken, and none of pytest's own summary.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self) -> Generator[None, Any, Any]:
+        with self._passing_output_on():
+            return (yield)
+
+    pytest_terminal_summary = pytest_sessionfinish
+
+    @contextlib.contextmanager
+    def _passing_output_on(self) -> Iterator[None]:
+        sys.stdout.flush()
+        start = os.fstat(1).st_size
+        yield
+        sys.stdout.flush()
+        text = os.pread(1, os.fstat(1).st_size - start, start).decode(errors="replace")
+        if self._started and text.strip():
+            self.emit(events.PluginsPrinted(text.strip("\n")))

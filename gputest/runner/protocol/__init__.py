@@ -1,0 +1,1 @@
+"""What the processes of a run send one another."""

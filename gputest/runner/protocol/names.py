@@ -1,0 +1,9 @@
+"""The names under which the controller and workers find things in pytest's and xdist's objects."""
+
+#: In `workerinput`: xdist's `--dist`, and the measured files that the controller had imported.
+DIST = "gputest_dist"
+PRELOADED_FILES = "gputest_preloaded_files"
+#: The attribute of a report that holds a benchmark's timings, as in pytest-benchmark's JSON.
+TIMINGS = "gputest_timings"
+#: The module that workers load as a plugin under pytest-cov.
+WORKER_COVERAGE = "gputest.runner.worker.coverage"

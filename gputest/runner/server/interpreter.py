@@ -1,0 +1,61 @@
+"""Starts the fork server's interpreter."""
+
+import os
+import subprocess
+import sys
+from multiprocessing.connection import Pipe
+
+from gputest.processes.output import anonymous_file
+
+_ENTRY = "gputest.runner.entry:serve"
+
+
+def interpreter_command(entry: str, file: int) -> list[str]:
+    """Calls `module:function` with a file descriptor, in a new interpreter with our `sys.path`."""
+    module, function = entry.split(":")
+    code = (
+        "import sys; sys.path[:] = sys.argv[2:]; "
+        f"from {module} import {function}; {function}(int(sys.argv[1]))"
+    )
+    return [sys.executable, "-c", code, str(file), *sys.path]
+
+
+class ServerProcess:
+    def __init__(self, environment: dict[str, str]) -> None:
+        self.log, self.stack = anonymous_file(), anonymous_file()
+        self.lifeline, far_lifeline = Pipe()
+        self.events, far_events = Pipe()
+        terminal = tuple(map(_copy_of, range(3)))
+        #: Files that are open in the server only.
+        self.far_events, self.far_terminal = far_events.fileno(), terminal
+        self.process = subprocess.Popen(
+            interpreter_command(_ENTRY, far_lifeline.fileno()),
+            stdin=subprocess.DEVNULL,
+            stdout=self.log,
+            stderr=self.log,
+            env=environment,
+            pass_fds=(far_lifeline.fileno(), far_events.fileno(), self.stack, *terminal),
+            start_new_session=True,
+        )
+        far_lifeline.close()
+        far_events.close()
+        for file in terminal:
+            os.close(file)
+
+    def close(self, patience: float) -> None:
+        self.lifeline.close()
+        self.events.close()
+        try:
+            self.process.wait(patience)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+        os.close(self.log)
+        os.close(self.stack)
+
+
+def _copy_of(stream: int) -> int:
+    try:
+        return os.dup(stream)
+    except OSError:  # The command was started with it closed.
+        return os.open(os.devnull, os.O_RDWR)

@@ -1,0 +1,211 @@
+"""Imports the heavy libraries once, in the server that the controller and workers fork from."""
+
+import contextlib
+import importlib
+import importlib.util
+import itertools
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gputest.hardware import cuda_driver
+from gputest.runner.server.shadows import Shadows
+from gputest.toolchains.cutile import internals
+
+#: Those known to be safe to fork after, in the order of their import.
+LIBRARIES = ("numpy", "torch", "cuda.tile")
+
+_IMPORT = re.compile(
+    rb"""(?:^\s*(?:import|from)\s+|importorskip\(["'])(numpy|torch|cuda)\b""", re.M
+)
+#: Its first call imports hundreds of modules. Only a suite that calls it gains by a head start.
+_COMPARISON = "torch.testing"
+_USES_COMPARISON = re.compile(rb"torch\.testing(\.| import .*)assert_(all)?close")
+_FILES_SCANNED = 200
+#: The variables that native code reads where Python cannot see it, by the file that holds it.
+_READ_NATIVELY = {
+    r"/lib\w?omp|openblas|/libmkl": ("OMP_", "GOMP_"),
+    r"/libi?omp": ("KMP_",),
+    r"openblas": ("OPENBLAS_", "GOTO_"),
+    r"/libmkl|/libtorch_cpu": ("MKL_",),
+    r"/_multiarray_umath": ("NPY_",),
+    r"/libc10": ("TORCH_", "PYTORCH_", "ATEN_", "C10_"),
+}
+_READ_LATER = (
+    "PYTEST_",  # Set for each worker.
+    "CUDA_VISIBLE_DEVICES",  # The driver reads it when first used.
+    *("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"),  # For a second OpenMP runtime, as it loads.
+    *("TORCH_CUDA_ARCH_LIST", "TORCH_EXTENSIONS_DIR", "TORCH_HOME"),  # Read at each use.
+)
+
+
+def first_sources(paths: Iterable[Path]) -> set[Path]:
+    """Test files and conftests: enough of them to guess a run's libraries and its size."""
+    return set(itertools.islice(_sources(paths), _FILES_SCANNED))
+
+
+def libraries_imported_by(sources: Iterable[Path], known: Iterable[str]) -> tuple[str, ...]:
+    """A guess from the sources and from the last run. A wrong one costs only time."""
+    found = set(known)
+    for file in sources:
+        with contextlib.suppress(OSError):
+            source = file.read_bytes()
+            names = {name.decode() for name in _IMPORT.findall(source)}
+            names |= {_COMPARISON} if _USES_COMPARISON.search(source) else set()
+            found |= {"cuda.tile" if name == "cuda" else name for name in names}
+    return tuple(name for name in (*LIBRARIES, _COMPARISON) if name in found)
+
+
+def _sources(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        if path.is_file():
+            yield from (path, path.with_name("conftest.py"))
+        yield from test_files_under(path)
+
+
+def test_files_under(path: Path) -> Iterator[Path]:
+    for folder, folders, names in os.walk(path):
+        skipped = ("node_modules", "venv", "build", "dist")
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in skipped)
+        if "pyvenv.cfg" in names:
+            folders.clear()
+        for name in names:
+            if re.fullmatch(r"(test_.*|.*_test|conftest)\.py", name):
+                yield Path(folder, name)
+
+
+class UnsafeToFork(Exception):
+    pass
+
+
+@dataclass
+class Preloaded:
+    modules: frozenset[str] = frozenset()
+    #: The environment as the libraries saw it, and the names that they asked for.
+    environment: dict[str, str] = field(default_factory=dict)
+    names_read: set[str] = field(default_factory=set)
+    prefixes_read: tuple[str, ...] = ()
+    shadows: Shadows = field(default_factory=Shadows)
+    refresh_cutile: Callable[[], None] | None = None
+    cutile_settings: set[str] = field(default_factory=set)
+    scratch: str | None = None
+
+    def start_process(self) -> None:
+        """Gives a fork what a new process would have: its own settings, folder and entropy."""
+        if self.refresh_cutile is not None:
+            usual, tempfile.tempdir = tempfile.tempdir, self.scratch
+            try:
+                self.refresh_cutile()
+            finally:
+                tempfile.tempdir = usual
+        for name in self.cutile_settings:
+            self.environment[name] = os.environ.get(name, "")
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.seed()
+        if numpy_random := sys.modules.get("numpy.random"):
+            numpy_random.seed()
+
+    def libraries_in_use(self) -> tuple[str, ...]:
+        """Those that the suite imported. One that was only preloaded does not count."""
+        used = {name for name in LIBRARIES if name in sys.modules and name not in self.modules}
+        preloaded = {id(sys.modules[name]): name for name in LIBRARIES if name in self.modules}
+        for name in set(sys.modules) - self.modules if preloaded else ():
+            values = list(getattr(sys.modules[name], "__dict__", {}).values())
+            used |= {preloaded[id(value)] for value in values if id(value) in preloaded}
+        return tuple(name for name in LIBRARIES if name in used)
+
+    def missed_changes(self, environment: Mapping[str, str]) -> list[str]:
+        """The variables that have changed since a library read them."""
+        if not self.modules:
+            return []
+        return sorted(
+            name
+            for name in {*environment, *self.environment}
+            if environment.get(name, "") != self.environment.get(name, "")
+            and (name in self.names_read or name.startswith(self.prefixes_read))
+            and not name.startswith(_READ_LATER)
+        )
+
+
+def why_variables_need_a_cold_start(names: Sequence[str]) -> str:
+    return f"the suite sets {', '.join(names)}. Set that before gputest starts, to keep them warm"
+
+
+def preload(libraries: Sequence[str]) -> Preloaded:
+    before = set(sys.modules)
+    preloaded = Preloaded()
+    with _noting_variables_read(preloaded.names_read):
+        for name in filter(is_installed, libraries):
+            try:
+                _import(name)
+            except Exception as error:
+                raise UnsafeToFork(f"importing {name} raised {error!r}") from None
+            if cuda_driver.is_initialised():
+                raise UnsafeToFork(f"importing {name} initialises CUDA")
+            preloaded.modules = frozenset(sys.modules) - before
+    preloaded.environment, preloaded.prefixes_read = dict(os.environ), _prefixes_read_natively()
+    if "cuda.tile" in sys.modules:
+        try:
+            preloaded.refresh_cutile = internals.environment_refresher()
+            with _noting_variables_read(preloaded.cutile_settings):
+                preloaded.refresh_cutile()
+        except (ImportError, AttributeError, TypeError):
+            raise UnsafeToFork("this cuTile release keeps its settings elsewhere") from None
+    preloaded.shadows = Shadows(preloaded.modules, libraries)
+    return preloaded
+
+
+def _prefixes_read_natively() -> tuple[str, ...]:
+    loaded = os.fsdecode(Path("/proc/self/maps").read_bytes())
+    return tuple(
+        prefix
+        for file, each in _READ_NATIVELY.items()
+        if re.search(file, loaded)
+        for prefix in each
+    )
+
+
+def is_installed(name: str) -> bool:
+    try:
+        return importlib.util.find_spec(name) is not None
+    except ModuleNotFoundError:
+        return False
+
+
+def _import(name: str) -> None:
+    module = importlib.import_module(name)
+    if name == _COMPARISON:
+        one = sys.modules["torch"].ones(1)  # So small that it starts no thread pool.
+        module.assert_close(one, one)
+    elif name == "cuda.tile":
+        for inner in internals.MODULES:
+            importlib.import_module(inner)
+
+
+class _Listed(str):
+    """A name that came from going through the whole environment, not from asking for it."""
+
+
+@contextlib.contextmanager
+def _noting_variables_read(names: set[str]) -> Iterator[None]:
+    environ: Any = type(os.environ)
+    get, iterate = environ.__getitem__, environ.__iter__
+
+    def noting_get(self: Any, name: Any) -> Any:
+        if type(name) is str:
+            names.add(name)
+        return get(self, name)
+
+    def marking_iterate(self: Any) -> Iterator[Any]:
+        return (_Listed(name) if isinstance(name, str) else name for name in iterate(self))
+
+    environ.__getitem__, environ.__iter__ = noting_get, marking_iterate
+    try:
+        yield
+    finally:
+        environ.__getitem__, environ.__iter__ = get, iterate

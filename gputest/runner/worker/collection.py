@@ -1,0 +1,113 @@
+"""A worker's part in collection: it says which file it is at, and then what it found."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from gputest.nodeids import file_of, split_id
+from gputest.plan import Plan
+from gputest.plugin import cases
+from gputest.plugin.selector import SELECTING
+from gputest.records.events import SelectedTest, TestsSelected
+from gputest.runner.protocol import messages
+from gputest.runner.protocol.link import Link
+from gputest.runner.worker.parameters import grids_of
+from gputest.runner.worker.phases import PhaseWriter
+from gputest.selection.seeds import stable_hash
+
+
+class WorkerCollection:
+    def __init__(
+        self, config: pytest.Config, plan: Plan, order: messages.Order, link: Link
+    ) -> None:
+        self._config = config
+        self._plan = plan
+        self._order = order
+        self._link = link
+        self._writer = PhaseWriter(config, plan.log_dir)
+        self._file: str | None = None
+        self.files: list[messages.FileReport] = []
+        self.warnings: list[messages.WarningRaised] = []
+
+    def _file_of(self, collector: pytest.Collector) -> str | None:
+        if isinstance(collector, pytest.Session):
+            return None
+        return file_of(collector.nodeid) or collector.path.name
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if (file := self._file_of(collector)) != self._file:
+            self._file = file
+            self._link.tell(messages.Collecting(file))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> pytest.CollectReport | None:
+        if self._file_of(collector) in self._order.skip_files:
+            return pytest.CollectReport(collector.nodeid, "passed", None, [])
+        return None
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self.files.append(self._writer.file_report(report))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self) -> Generator[None, Any, Any]:
+        self._link.tell(messages.Collecting(None))
+        return (yield)
+
+    def digest(self) -> int:
+        """The same in workers that collected the same tests, in whatever order."""
+        selecting = self._config.stash[SELECTING]
+        failed = [report.file for report in self.files if report.failed]
+        return stable_hash(*sorted({*selecting.candidates, *selecting.left_out, *failed}))
+
+    def describe(self, dist: str, libraries: tuple[str, ...]) -> messages.Described:
+        selecting = self._config.stash[SELECTING]
+
+        @functools.cache
+        def typed_here(path: Path) -> str:
+            typed = os.path.relpath(path, self._config.invocation_params.dir)
+            return f"./{typed}" if typed.startswith(("-", "@")) else typed
+
+        tests = [
+            SelectedTest(
+                nodeid,
+                typed_here(each.item.path),
+                each.needs,
+                cases.group_names(each.item, each.group_marks, dist),
+                each.skip_reason,
+                nodeid in self._plan.earlier_failures,
+                each.named,
+            )
+            for nodeid, each in selecting.candidates.items()
+            if nodeid not in selecting.left_out
+        ]
+        candidates = selecting.candidates
+        items = {nodeid: each.item for nodeid, each in candidates.items()}
+        samples = {
+            split_id(name)[0]: each.sample for name, each in candidates.items() if each.sample
+        }
+        files = {file_of(nodeid): item.path for nodeid, item in items.items()}
+        selection = TestsSelected(
+            tests,
+            selecting.left_out,
+            libraries,
+            grids_of(items, samples),
+            slow=[nodeid for nodeid, each in candidates.items() if each.is_slow],
+            sources={file: _digest_of(path) for file, path in files.items()},
+            own_sampler=selecting.suite_samples_itself,
+        )
+        return messages.Described(selection, self.files, selecting.notes, self.warnings)
+
+
+def _digest_of(file: Path) -> str:
+    try:
+        return hashlib.blake2b(file.read_bytes(), digest_size=6).hexdigest()
+    except OSError:
+        return ""

@@ -1,0 +1,335 @@
+"""A worker's pytest session: it runs the tests that it is handed, one at a time."""
+
+import gc
+import os
+import warnings
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any, NoReturn
+
+import pytest
+
+from gputest.children.invitations import Invitations
+from gputest.hardware import cuda_driver
+from gputest.hardware.architectures import Arch
+from gputest.nodeids import split_id
+from gputest.nogpu.dry_run import DryRun
+from gputest.plan import Plan
+from gputest.plugin import outcomes
+from gputest.plugin.seeds.seeder import Seeding
+from gputest.plugin.selector import SELECTING, Candidate
+from gputest.private import pytest_names
+from gputest.processes import output
+from gputest.records.model import Cause
+from gputest.runner import garbage
+from gputest.runner.breakdowns import breakdown
+from gputest.runner.protocol import messages
+from gputest.runner.protocol.files import WorkerFiles
+from gputest.runner.protocol.link import Link
+from gputest.runner.server.preload import Preloaded, why_variables_need_a_cold_start
+from gputest.runner.worker import gpu_memory, health, time_limits
+from gputest.runner.worker.collection import WorkerCollection
+from gputest.runner.worker.compiles import Compiles
+from gputest.runner.worker.early_context import EarlyContext
+from gputest.runner.worker.faults import Faults
+from gputest.runner.worker.fixture_costs import FixtureCosts
+from gputest.runner.worker.phases import PhaseWriter
+from gputest.runner.worker.timeout_handler import Interrupting
+from gputest.runner.worker.without_gpu import WithoutGpu
+from gputest.sanitizer.watch import Watch
+from gputest.toolchains.cutile.compiler import NO_COMPILER
+
+_ALLOCATIONS_PER_SWEEP = 200_000
+#: Seconds. After a case as quick as this, waiting for the controller would be a large part of it.
+_QUICK = 0.05
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """All that a worker process has before pytest starts in it."""
+
+    plan: Plan
+    order: messages.Order
+    files: WorkerFiles
+    preloaded: Preloaded
+    dry_run: DryRun | None
+    sanitizer: Watch | None = None
+    invitations: Invitations = field(default_factory=Invitations)
+
+
+class _Quiet:
+    """Stands in for pytest's terminal reporter: there for plugins and pdb, but printing nothing."""
+
+    def __init__(self, reporter: object) -> None:
+        self._reporter = reporter
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._reporter, name)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        pytest_names.give_session(self._reporter, session)
+
+
+class WorkerSession:
+    def __init__(
+        self,
+        config: pytest.Config,
+        assignment: Assignment,
+        link: Link,
+        compiles: Compiles,
+        early_context: EarlyContext,
+        interrupting: Interrupting,
+        dist: str,
+    ) -> None:
+        self._interrupting = interrupting
+        self._config = config
+        self._assignment = assignment
+        self._plan = assignment.plan
+        self._link = link
+        self._dist = dist
+        self.collection = WorkerCollection(config, self._plan, assignment.order, link)
+        self._writer = PhaseWriter(config, self._plan.log_dir)
+        self._compiles = compiles
+        self._early_context = early_context
+        self._contexts = early_context.contexts
+        self._faults = Faults(
+            self._contexts,
+            self._end_for_a_fault,
+            lambda: interrupting.timed_out,
+            assignment.sanitizer,
+        )
+        self._fixture_costs = FixtureCosts()
+        self._collected = False
+        self._current: Candidate | None = None
+        self._next: messages.Next | None = None
+        self._must_wait = False
+        #: The test whose case has just run, if that was quick.
+        self._quick_test: str | None = None
+        self._asked_ahead = False
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        plugins = config.pluginmanager
+        config.option.maxfail = 0  # The controller counts, across workers.
+        config.addinivalue_line("markers", time_limits.DECLARATION)
+        self._limits = time_limits.TimeLimits(config, self._plan.timeouts.test)
+        plugins.register(self._limits, "gputest-time-limits")
+        plugins.register(self.collection, "gputest-collection")
+        plugins.register(self._fixture_costs, "gputest-costs")
+        plugins.register(self._early_context, "gputest-early-context")
+        plugins.register(self._faults, "gputest-faults")
+        if isinstance(seeding := plugins.get_plugin(Seeding.NAME), Seeding):
+            seeding.fixture_seed = self._assignment.order.fixture_seed
+            seeding.on_fixture_seed_used = lambda: self._link.tell(messages.UsedFixtureSeed())
+        if dry_run := self._assignment.dry_run:
+            if scratch := self._assignment.preloaded.scratch:
+                dry_run.watch_children(self._assignment.invitations, scratch)
+            without_gpu = WithoutGpu(
+                dry_run, self._plan.machine.archs, self._allows, self._gpu_wanted
+            )
+            plugins.register(without_gpu, "gputest-without-gpu")
+        if reporter := plugins.get_plugin("terminalreporter"):
+            plugins.unregister(reporter)
+            plugins.register(_Quiet(reporter), "terminalreporter")
+        output.write_stacks_to(self._assignment.files.stack)  # pytest has pointed them elsewhere.
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, Any, Any]:
+        # What collection makes lives to the end, so looking through it for garbage is waste.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(_ALLOCATIONS_PER_SWEEP, *thresholds[1:])
+        try:
+            return (yield)
+        finally:
+            garbage.freeze()
+            if gc.get_threshold()[0] == _ALLOCATIONS_PER_SWEEP:
+                gc.set_threshold(*thresholds)
+
+    def _end_for_a_fault(self, text: str) -> NoReturn:
+        """One outside any test. Nothing that this process would go on to do can be trusted."""
+        self._link.tell(messages.BrokeDown(text))
+        os._exit(1)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        value = yield
+        if fixturedef.scope != "function":
+            fixturedef.addfinalizer(lambda: self._before_teardown_of(fixturedef.argname))
+        return value
+
+    def _before_teardown_of(self, fixture: str) -> None:
+        if self._current and fixture not in getattr(self._current.item, "fixturenames", ()):
+            self._link.tell(messages.TearsDownOthers(fixture))
+
+    def _gpu_wanted(self, how: str) -> None:
+        if why := self._plan.machine.lost_gpu:
+            text = f"{how}, but {why}"
+            self._link.tell(messages.Refused(text))
+            pytest.exit(text)
+
+    def _allows(self, arch: Arch) -> bool:
+        return self._current is None or self._current.needs.allows(arch)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self._collected = True
+        candidates = self._config.stash[SELECTING].candidates
+        pytest_names.choose_next_at_teardown(session, self._choose_next)
+        following = dict(zip(session.items, session.items[1:], strict=False))
+        nodeid = self._first_test()
+        while nodeid is not None:
+            candidate = candidates[nodeid]
+            ended, nodeid = nodeid, self._run(nodeid, candidate, following.get(candidate.item))
+            if self._must_wait:
+                self._tear_down_for(session, candidates[nodeid].item if nodeid else None)
+            self._faults.check_between_tests(ended)
+        return True
+
+    def _first_test(self) -> str | None:
+        preloaded = self._assignment.preloaded
+        self._compiles.settle()
+        preloaded.shadows.stop_watching_imports()
+        if missed := preloaded.missed_changes(os.environ) + self._early_context.finish():
+            self._link.tell(messages.NeedsColdStart(why_variables_need_a_cold_start(missed)))
+            return None
+        order = self._assignment.order
+        if order.check_gpu and order.gpus and (why := cuda_driver.why_gpu_is_unusable()):
+            self._link.tell(messages.GpuLost(why))
+            return None
+        for nodeid, candidate in self._config.stash[SELECTING].candidates.items():
+            self._limits.of(nodeid, candidate.item)  # A bad mark is refused before any test runs.
+        reply = self._link.ask(messages.Collected(self.collection.digest()))
+        if isinstance(reply, messages.Describe):
+            reply = self._link.ask(
+                self.collection.describe(self._dist, preloaded.libraries_in_use())
+            )
+        return _as_next(reply).nodeid
+
+    def _run(
+        self, nodeid: str, candidate: Candidate, likely_next: pytest.Item | None
+    ) -> str | None:
+        item, session = candidate.item, candidate.item.session
+        self._current, self._next, self._must_wait = candidate, None, False
+        self._writer.begin_test()
+        test, start = split_id(nodeid)[0], monotonic()
+        self._asked_ahead = test == self._quick_test
+        self._link.tell(self._limits.of(nodeid, item), more_follows=self._asked_ahead)
+        if self._asked_ahead:
+            self._link.tell(messages.WantsNext())
+        self._config.hook.pytest_runtest_protocol(item=item, nextitem=likely_next)
+        self._quick_test = test if monotonic() - start < _QUICK else None
+        pytest_names.forget_output(item)
+        allowance = 0 if candidate.needs.memory else self._assignment.order.cache_allowance
+        gpu_memory.release_cached_memory(allowance)
+
+        costs = self._compiles.take_tally(), self._fixture_costs.take(), self._contexts.found_one
+        if reason := session.shouldfail or session.shouldstop:
+            self._link.tell(messages.TestEnded(False, *costs))
+            self._link.tell(messages.Interrupted(str(reason), 1 if session.shouldfail else 2))
+            self._must_wait = True
+            return None
+        is_broken = self._interrupting.timed_out or health.is_broken(self._config)
+        if is_broken or self._must_wait or self._next is None or self._next.nodeid is None:
+            self._must_wait = True
+            return self._ask(messages.TestEnded(True, *costs, is_broken)).nodeid
+        self._link.tell(messages.TestEnded(False, *costs), more_follows=True)
+        return self._next.nodeid
+
+    def _ask(self, message: messages.FromWorker) -> messages.Next:
+        self._early_answer()  # It is out of date, and must not be taken for this one's.
+        return _as_next(self._link.ask(message))
+
+    def _early_answer(self) -> messages.Next | None:
+        asked, self._asked_ahead = self._asked_ahead, False
+        return _as_next(self._link.answer()) if asked else None
+
+    def _choose_next(self) -> pytest.Item | None:
+        if not self._must_wait:  # A failure may have changed the answer.
+            self._next = self._next or self._early_answer()
+        self._next = self._next or self._ask(messages.WantsNext())
+        nodeid = self._next.nodeid
+        return self._config.stash[SELECTING].candidates[nodeid].item if nodeid else None
+
+    def _tear_down_for(self, session: pytest.Session, upcoming: pytest.Item | None) -> None:
+        """What was kept for a next test that has since been taken back."""
+        try:
+            pytest_names.tear_down_for(session, upcoming)
+        except (
+            Exception,
+            BaseExceptionGroup,
+            pytest.fail.Exception,
+            pytest.skip.Exception,
+        ) as error:
+            text = f"A fixture failed in teardown, between tests\n\n{breakdown(error).text}"
+            self._link.tell(messages.BrokeDown(text, fatal=False))
+
+    # Before other plugins, which may send the report on and cannot send our observation.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        observed = outcomes.take_observation(report)
+        if observed.compiler_missing and self._plan.machine.compiler is None:
+            self._link.tell(messages.Refused(NO_COMPILER))
+            pytest.exit(NO_COMPILER)
+        self._assignment.preloaded.shadows.check()  # A fixture or a test may have added a path.
+        gpus = self._plan.machine.devices.gpus
+        gpu_taken = observed.gpu_unavailable and len(gpus) > 1 and any(g.one_process for g in gpus)
+        if gpu_taken:
+            observed.gpu_unavailable = False
+        elif observed.gpu_unavailable and self._assignment.order.gpus:
+            observed.gpu_unavailable = False
+            if why := cuda_driver.why_gpu_is_unusable():
+                self._link.tell(messages.GpuLost(why))
+                pytest.exit(why)
+        self._must_wait |= report.failed or gpu_taken or observed.cause is Cause.OUT_OF_MEMORY
+        phase = self._writer.phase(report, observed)
+        phase.gpu_taken = gpu_taken
+        # Each write wakes the controller. After these two, the next message comes at once.
+        is_routine = report.passed and report.when != "setup" and not phase.subtest
+        self._link.tell(phase, more_follows=is_routine)
+
+    def pytest_warning_recorded(
+        self, warning_message: warnings.WarningMessage, when: str, nodeid: str
+    ) -> None:
+        classes = (each for each in warning_message.category.__mro__ if issubclass(each, Warning))
+        warning = messages.WarningRaised(
+            tuple((each.__module__, each.__qualname__) for each in classes),
+            output.clip(str(warning_message.message), 1000),
+            warning_message.filename,
+            warning_message.lineno,
+            nodeid,
+            when,
+        )
+        if self._collected:
+            self._link.tell(warning)
+        elif when == "collect":
+            self.collection.warnings.append(warning)
+
+    def pytest_enter_pdb(self) -> None:
+        self._link.tell(messages.Debugging())
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        error = excinfo.value
+        if isinstance(error, pytest.exit.Exception):
+            code = 2 if error.returncode is None else int(error.returncode)
+            self._link.tell(messages.Interrupted(f"pytest.exit: {error.msg}", code))
+        else:
+            self._link.tell(messages.Interrupted(str(error) or "A test was interrupted.", 2))
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
+        self._link.tell(breakdown(excinfo.value))
+        return True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, Any]:
+        before = session.exitstatus
+        result = yield
+        if session.exitstatus not in (before, 0):
+            text = f"A plugin or conftest set a worker's exit code to {int(session.exitstatus)}."
+            self._link.tell(messages.BrokeDown(text, fatal=False))
+        return result
+
+
+def _as_next(reply: messages.Describe | messages.Next) -> messages.Next:
+    return reply if isinstance(reply, messages.Next) else messages.Next(None)

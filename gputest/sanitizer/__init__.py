@@ -1,0 +1,1 @@
+"""NVIDIA's compute-sanitizer: finding it, running a worker under it, and reading its log."""

@@ -1,0 +1,1 @@
+"""A job array on Slurm: submitting it, following its tasks and joining their records."""

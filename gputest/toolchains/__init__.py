@@ -1,0 +1,1 @@
+"""The kernel languages that gputest knows, each behind one protocol."""

@@ -1,0 +1,1 @@
+"""cuTile and its compiler."""

@@ -1,0 +1,67 @@
+"""Lets a worker's children use its cache. They leave a line for each compile or hit."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from gputest.cache.store import KernelStore
+from gputest.children.invitations import Invitations
+from gputest.records.model import CompileCounts
+from gputest.toolchains.cutile import internals
+from gputest.toolchains.cutile.compile_cache import CompileCache
+
+
+class SharedCache:
+    def __init__(self, invitations: Invitations, cache_dir: Path, scratch: str) -> None:
+        self._invitations = invitations
+        self._cache_dir = cache_dir
+        self._tally_file = os.path.join(scratch, f"compiles-{os.getpid()}")
+        self._read_up_to = 0
+
+    def invite_from_now_on(self) -> None:
+        self._invitations.call_on_import(
+            "cuda.tile",
+            _join,
+            cache_dir=str(self._cache_dir),
+            variables=_cutile_variables(),
+            tally_file=self._tally_file,
+        )
+
+    def new_counts(self) -> Iterator[CompileCounts]:
+        """What children have done since the last call."""
+        if not self._invitations.any_sent:
+            return
+        with contextlib.suppress(OSError), open(self._tally_file, "rb") as file:
+            file.seek(self._read_up_to)
+            for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
+                self._read_up_to += len(line)
+                with contextlib.suppress(ValueError):  # A full disk cuts lines short.
+                    compiled, hits, seconds = line.split()
+                    yield CompileCounts(int(compiled), int(hits), float(seconds))
+
+
+def _cutile_variables() -> dict[str, str]:
+    """Those that cuTile's settings come from. The two others say where its own cache is."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if "CUDA_TILE" in name or name in ("HOME", "XDG_CACHE_HOME")
+    }
+
+
+def _join(cache_dir: str, variables: dict[str, str], tally_file: str) -> None:
+    """In a child, as soon as it has imported cuTile. One with other settings is testing them."""
+    if _cutile_variables() != variables:
+        return
+
+    def count(counts: CompileCounts) -> None:
+        with contextlib.suppress(OSError), open(tally_file, "a") as file:
+            file.write(f"{counts.compiled} {counts.cache_hits} {counts.seconds}\n")
+
+    # Its output belongs to the test, so notes are left to the worker.
+    cache = CompileCache(KernelStore(Path(cache_dir)), count, note=lambda _: None)
+    cache.settle()
+    with contextlib.suppress(AttributeError):  # The worker says when cuTile's names have moved.
+        internals.when_compiler_loads(lambda: cache.install(true_positions=False))

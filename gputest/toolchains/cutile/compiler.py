@@ -1,0 +1,94 @@
+"""Finds `tileiras` where cuTile would, without the cost of importing cuTile."""
+
+import glob
+import importlib.metadata
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from gputest.errors import UsageError
+from gputest.hardware.architectures import Arch
+
+INSTALL_HINT = (
+    "Install gputest with its `cutile` extra, or put the tileiras of CUDA 13.3 or newer on PATH "
+    "(older ones cannot build for Hopper); then check it with `gputest doctor`."
+)
+NO_COMPILER = f"The cuTile compiler, tileiras, was not found. {INSTALL_HINT}"
+
+_WHEELS = ("nvidia-cuda-tileiras", "nvidia-cuda-nvcc", "nvidia-nvvm")
+
+Release = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Compiler:
+    path: str
+    #: None when the program does not tell.
+    version: str | None
+
+    @property
+    def release(self) -> Release:
+        return parse_release(self.version) if self.version else (0, 0)
+
+    @property
+    def disassembler(self) -> str | None:
+        return shutil.which("tileirdisasm", path=os.path.dirname(self.path))
+
+
+def parse_release(value: object) -> Release:
+    match = re.fullmatch(r"(\d+)(?:\.(\d+))?(?:\.\d+)?", str(value).strip())
+    if match is None:
+        raise UsageError(f'{value!r} is not a compiler version. Write one like "13.4".')
+    return int(match[1]), int(match[2] or 0)
+
+
+def find_compiler() -> Compiler | None:
+    toolkits = sorted(
+        glob.glob("/usr/local/cuda-[0-9]*"),
+        key=lambda path: [int(number) for number in re.findall(r"\d+", path)],
+        reverse=True,
+    )
+    homes = filter(None, [os.environ.get("CUDA_HOME"), "/usr/local/cuda", *toolkits])
+    folders = [_folder_of_wheels(), os.environ.get("PATH"), *(f"{home}/bin" for home in homes)]
+    for folder in filter(None, folders):
+        if path := shutil.which("tileiras", path=folder):
+            return Compiler(path, _version_of(path))
+    return None
+
+
+def why_it_cannot_compile(arch: Arch) -> str | None:
+    """Compiles a real kernel, past cuTile's cache. Versions alone do not show a broken toolkit."""
+    command = [sys.executable, "-m", "gputest.toolchains.cutile.trial", str(arch)]
+    environment = os.environ | {"CUDA_TILE_CACHE_DIR": "off"}
+    try:
+        answer = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=120
+        )
+    except subprocess.TimeoutExpired:
+        return "it took more than two minutes"
+    return (
+        (answer.stderr.strip().rpartition("\n")[2] or "it crashed") if answer.returncode else None
+    )
+
+
+def _folder_of_wheels() -> str | None:
+    try:
+        wheels = [importlib.metadata.distribution(name) for name in _WHEELS]
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    if len({tuple(wheel.version.split(".")[:2]) for wheel in wheels}) > 1:
+        return None
+    return str(Path(str(wheels[0].locate_file("nvidia")), "cu13", "bin"))
+
+
+def _version_of(path: str) -> str | None:
+    try:
+        answer = subprocess.run([path, "--version"], capture_output=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    match = re.search(rb"\bV(\d+\.\d+(?:\.\d+)?)|release (\d+\.\d+)$", answer.stdout, re.MULTILINE)
+    return (match[1] or match[2]).decode() if match else None
