@@ -1,6 +1,5 @@
 """The end of a run, made here or elsewhere: its record is kept, learnt from and shown."""
 
-import contextlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from gputest.app.history_update import learn_from
 from gputest.app.merged_coverage import CoverageOptions, conclude_coverage
 from gputest.config import Config
+from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.history.memory import History
 from gputest.quantities import plural
@@ -34,7 +34,7 @@ def keep_failures_of(files: Iterable[Path], config: Config) -> None:
     """Records that are no whole run clear nothing, but what failed in them did fail."""
     failures: OpenFailures = {}
     for file in files:
-        with contextlib.suppress(UsageError):  # The refusal names such a file.
+        with swallow(UsageError):  # The refusal names such a file.
             if (record := load_record(file)).runs[0].command != Command.BENCH:
                 add_all(failures, open_in(record))
     History(StateFolder(config.root), warn).add(failures)

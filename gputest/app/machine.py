@@ -1,11 +1,11 @@
 """Which GPUs a command uses, or which it compiles for."""
 
-import contextlib
 import os
 from dataclasses import replace
 
 from gputest.app.request import Request
 from gputest.config import Config
+from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.hardware.architectures import DEFAULT_TARGETS, Arch
 from gputest.hardware.devices import VISIBLE, BrokenDriver, Devices, all_are_hidden, detect_devices
@@ -83,7 +83,7 @@ def _pretended_machine(request: Request, config: Config) -> Machine:
         raise UsageError("Compiling only uses no GPU. Take out --require-gpu.")
     archs = request.arch
     if not archs:
-        with contextlib.suppress(BrokenDriver):
+        with swallow(BrokenDriver):
             archs = tuple(sorted({gpu.arch for gpu in detect_devices().gpus}))
     archs = archs or config.arch or DEFAULT_TARGETS
     return Machine(

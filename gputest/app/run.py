@@ -15,6 +15,7 @@ from gputest.app.repro.conditions import Conditions
 from gputest.app.request import Request
 from gputest.app.targets import arguments_from_environment, config_for, paths_in
 from gputest.cache.store import KernelStore
+from gputest.debug import log
 from gputest.errors import ExitCode, UsageError
 from gputest.history.memory import History
 from gputest.nodeids import file_of
@@ -66,6 +67,7 @@ class Run:
         self._refused_by_pytest = False
 
     def handle(self, event: events.Event) -> None:
+        log.debug("event %s", type(event).__name__)  # Not its fields, which may be private.
         self.builder.handle(event)
         if self.writer is not None:
             self._conditions.handle(event)

@@ -1,6 +1,5 @@
 """Which tests a command line means: the paths given, the configured suites, or the bundled ones."""
 
-import contextlib
 import importlib.util
 import os
 import re
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gputest.config import Config, load_config
+from gputest.debug import log_swallowed, swallow
 from gputest.errors import UsageError
 from gputest.nodeids import file_of
 from gputest.records.arguments import OVERRIDE_INI, with_files_read, words_of
@@ -125,7 +125,7 @@ def _located(args: Sequence[str], roots: Sequence[Path], prefer_here: bool) -> t
 
 
 def arguments_from_environment() -> list[str]:
-    with contextlib.suppress(ValueError):  # pytest reports an open quote.
+    with swallow(ValueError):  # pytest reports an open quote.
         return shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
     return []
 
@@ -159,6 +159,7 @@ def _configures_pytest(folder: Path) -> bool:
         file = folder / "pyproject.toml"
         tools = os.path.isfile(file) and tomllib.loads(file.read_text("utf-8-sig")).get("tool")
     except (OSError, ValueError):
+        log_swallowed()
         return True  # pytest will say what is wrong with it.
     return isinstance(tools, dict) and "pytest" in tools
 

@@ -1,6 +1,5 @@
 """The compile cache as one file, to carry from a machine that compiles to one that runs."""
 
-import contextlib
 import gzip
 import io
 import json
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gputest.cache.store import KEY, KernelStore, seal, unseal
+from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.quantities import format_size
 
@@ -40,7 +40,7 @@ def export_cache(store: KernelStore, file: Path) -> int:
             draft.replace(file)
     except OSError as error:
         if not in_place:
-            with contextlib.suppress(OSError):
+            with swallow(OSError):
                 draft.unlink()
         raise UsageError(f"Cannot write {file}: {error.strerror}. Choose another place.") from None
     return count

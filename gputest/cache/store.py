@@ -14,6 +14,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import platformdirs
+
+from gputest.debug import log_swallowed, swallow
 from gputest.quantities import format_size, plural
 
 FORMAT = 1
@@ -28,7 +31,7 @@ _DRAFT_LIFE = 3600
 def default_cache_folder() -> Path:
     if chosen := os.environ.get("GPUTEST_CACHE_DIR"):
         return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gputest")
+    return platformdirs.user_cache_path("gputest")
 
 
 def seal(key: str, binary: bytes) -> bytes:
@@ -60,10 +63,11 @@ class KernelStore:
         try:
             with self._path(key).open("rb") as file:
                 if time.time() - os.fstat(file.fileno()).st_mtime > _RENEW_AFTER:
-                    with contextlib.suppress(OSError):
+                    with swallow(OSError):
                         os.utime(file.fileno())
                 return unseal(key, file.read())
         except OSError:
+            log_swallowed()
             return None
 
     def put(self, key: str, binary: bytes) -> None:
@@ -82,7 +86,7 @@ class KernelStore:
     def building(self, key: str) -> Iterator[None]:
         """Lets one process at a time build this key. The lock dies with its holder."""
         with contextlib.ExitStack() as stack:
-            with contextlib.suppress(OSError):
+            with swallow(OSError):
                 self._kernels.mkdir(parents=True, exist_ok=True)
                 locks = stack.enter_context((self._kernels / "locks").open("ab"))
                 fcntl.lockf(locks, fcntl.LOCK_EX, 1, int(key[:7], 16))  # One byte for each key.
@@ -100,7 +104,7 @@ class KernelStore:
     def _files(self, name: re.Pattern[str]) -> Iterator[StoredKernel]:
         for folder, _, names in os.walk(self._kernels):
             for path in (Path(folder, each) for each in names if name.fullmatch(each)):
-                with contextlib.suppress(OSError):
+                with swallow(OSError):
                     status = path.stat()
                     yield StoredKernel(path, status.st_size, status.st_mtime)
 
@@ -109,13 +113,13 @@ class KernelStore:
         now = time.time()
         for draft in self._files(re.compile(r"\w+\.draft")):  # A killed worker's.
             if now - draft.last_used > _DRAFT_LIFE:
-                with contextlib.suppress(OSError):
+                with swallow(OSError):
                     draft.path.unlink()
         entries, removed = self.entries(), []
         size = sum(entry.size for entry in entries)
         for entry in entries:
             if size > max_size or (max_age is not None and now - entry.last_used > max_age):
-                with contextlib.suppress(OSError):
+                with swallow(OSError):
                     entry.path.unlink()
                     size -= entry.size
                     removed.append(entry)

@@ -1,6 +1,5 @@
 """A worker's side: it invites each child that runs this Python, through the child's environment."""
 
-import contextlib
 import ctypes
 import functools
 import itertools
@@ -14,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from gputest.children import startup
+from gputest.debug import swallow
 
 #: With one of these flags Python would not run `sitecustomize`, so the invitation would stay.
 _ISOLATING = re.compile(r"-[a-zA-Z]*[EIS]")
@@ -42,7 +42,7 @@ class Invitations:
             __tracebackhide__ = True
             errands = [each for each in self._errands if each["library"] in sys.modules]
             # Arguments that Popen will refuse are left for it to explain.
-            with contextlib.suppress(TypeError, AttributeError):
+            with swallow(TypeError, AttributeError):
                 if len(args) <= 1 and errands:
                     command = args[0] if args else options.get("args")
                     if _runs_this_python(command, options):

@@ -21,6 +21,7 @@ from gputest.cli.commands import (
     repro,
     run,
 )
+from gputest.debug import start_log
 from gputest.errors import ExitCode, UsageError, as_exit_status
 
 _FOLDER_IS_GONE = "The working folder has been deleted. Change to one that exists."
@@ -68,6 +69,7 @@ def main() -> NoReturn:
 
 def _exit_code() -> int:
     try:
+        start_log("command")
         return int(commands.main(prog_name="gputest", standalone_mode=False) or ExitCode.OK)
     except click.ClickException as error:
         error.show()

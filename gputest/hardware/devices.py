@@ -1,11 +1,11 @@
 """Finds the GPUs: through NVML, which creates no CUDA context, or else through the driver."""
 
-import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.hardware.architectures import Arch
 from gputest.hardware.driver_survey import SurveyFailed, cuda_devices
@@ -94,7 +94,7 @@ def detect_devices() -> Devices:
         if error.value != pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
             raise BrokenDriver(f"NVML says '{error}'") from None
     finally:
-        with contextlib.suppress(pynvml.NVMLError):
+        with swallow(pynvml.NVMLError):
             pynvml.nvmlShutdown()
     return _without_nvml(entries)
 
@@ -204,7 +204,7 @@ class _Nvml:
         matches: dict[str, Gpu] = {}
         for index in self._boards:
             # A lost GPU that the user did not ask for must not stop the run.
-            with contextlib.suppress(self._nvml.NVMLError):
+            with swallow(self._nvml.NVMLError):
                 for gpu, names in self._devices_on(index):
                     for name in names:
                         if name.startswith(entry):
@@ -241,7 +241,7 @@ class _Nvml:
         else:
             total, free = memory.total, memory.free
         mode = None
-        with contextlib.suppress(nvml.NVMLError):  # MIG instances have no compute mode.
+        with swallow(nvml.NVMLError):  # MIG instances have no compute mode.
             mode = nvml.nvmlDeviceGetComputeMode(handle)
         name, uuid = nvml.nvmlDeviceGetName(handle), nvml.nvmlDeviceGetUUID(handle)
         if mode == _PROHIBITED:

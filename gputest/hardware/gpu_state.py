@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from gputest.debug import swallow
 from gputest.hardware.devices import Gpu
 
 
@@ -12,7 +13,7 @@ def processes_on(uuid: str) -> list[int]:
     import pynvml
 
     pids: set[int] = set()
-    with contextlib.suppress(pynvml.NVMLError), _opened(pynvml, uuid) as gpu:
+    with swallow(pynvml.NVMLError), _opened(pynvml, uuid) as gpu:
         pids |= {each.pid for each in pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)}
         pids |= {each.pid for each in pynvml.nvmlDeviceGetGraphicsRunningProcesses(gpu)}
     return sorted(pids)
@@ -23,7 +24,7 @@ def settings_of(gpu: Gpu) -> dict[str, str | None]:
     import pynvml
 
     def read(query: Callable[..., int], *args: int, show: Callable[[int], str]) -> str | None:
-        with contextlib.suppress(pynvml.NVMLError), _opened(pynvml, gpu.uuid) as handle:
+        with swallow(pynvml.NVMLError), _opened(pynvml, gpu.uuid) as handle:
             if gpu.mig:  # These are its board's.
                 handle = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle)
             return show(query(handle, *args))

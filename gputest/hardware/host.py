@@ -1,10 +1,11 @@
 """The host's cores and memory, within the limits of this process's control group."""
 
-import contextlib
 import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
+
+from gputest.debug import swallow
 
 _PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 
@@ -24,7 +25,7 @@ def total_and_available_memory(proc: Path = _PROC, cgroups: Path = _CGROUPS) -> 
 def _own_groups(proc: Path) -> set[Path]:
     """This process's control group, and each above it."""
     groups = {Path()}
-    with contextlib.suppress(OSError):
+    with swallow(OSError):
         for line in (proc / "self/cgroup").read_text().splitlines():
             group = Path(line.split(":", 2)[-1].lstrip("/"))
             groups |= {group, *group.parents}
@@ -38,7 +39,7 @@ def _quotas(proc: Path, cgroups: Path) -> Iterator[float]:
             [cgroups / group / "cpu.max"],
             [old / "cpu.cfs_quota_us", old / "cpu.cfs_period_us"],
         ):
-            with contextlib.suppress(OSError, ValueError):  # "max" is no limit, and so is -1.
+            with swallow(OSError, ValueError):  # "max" is no limit, and so is -1.
                 quota, period = map(int, " ".join(file.read_text() for file in files).split())
                 if quota > 0:
                     yield quota / period
@@ -51,9 +52,9 @@ def _memory_limits(proc: Path, cgroups: Path) -> Iterator[tuple[int, int]]:
             (cgroups / group, "max", "current", "inactive_file"),
             (cgroups / "memory" / group, "limit_in_bytes", "usage_in_bytes", "total_inactive_file"),
         ):
-            with contextlib.suppress(OSError, ValueError):  # "max" is no limit.
+            with swallow(OSError, ValueError):  # "max" is no limit.
                 most, used = (int((folder / f"memory.{end}").read_text()) for end in (limit, usage))
-                with contextlib.suppress(OSError):
+                with swallow(OSError):
                     used -= _figures_in(folder / "memory.stat").get(cached, 0)
                 yield most, used
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from gputest.debug import log_swallowed, swallow
 from gputest.nodeids import file_of
 from gputest.records.findings import NO_GPU
 from gputest.records.model import Cause, Outcome, Record
@@ -73,6 +74,7 @@ def ended_at(record: Record) -> float:
             time.time(), datetime.fromisoformat(record.started).timestamp() + record.duration
         )
     except (ValueError, OverflowError):
+        log_swallowed()
         return time.time()
 
 
@@ -100,7 +102,7 @@ class Ledger:
 
     def learn(self, record: Record) -> None:
         """Also tells each of the record's failures the commit at which it last passed."""
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             self._state.create()
         for _ in range(2):  # Again if the file had to be set aside.
             if self._write(record):
@@ -162,7 +164,7 @@ class Ledger:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in _DAMAGED:
                 aside = self._file.with_suffix(".damaged")
-                with contextlib.suppress(OSError):
+                with swallow(OSError):
                     self._file.replace(aside)
                     self._warn(f"{self._file} was damaged: {error}. It is now {aside.name}.")
             elif code == sqlite3.SQLITE_BUSY:

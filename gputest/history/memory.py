@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
+from gputest.debug import log_swallowed, swallow
 from gputest.errors import UsageError
 from gputest.history.ledger import Ledger
 from gputest.records import failures
@@ -98,6 +99,7 @@ class History:
                 self._state.create()
                 is_ours = _lock(stack.enter_context(self._file.with_suffix(".lock").open("a")))
             except OSError:
+                log_swallowed()
                 is_ours = False
             waiting = self._waiting_files()
             memory, may_replace = self._read(ended)
@@ -108,7 +110,7 @@ class History:
                 memory.failures = dict(list(memory.failures.items())[-MAX_FAILURES:])
             if is_ours and may_replace and self._replace(memory):
                 for file in waiting:
-                    with contextlib.suppress(OSError):  # It would only open its failures again.
+                    with swallow(OSError):  # It would only open its failures again.
                         file.unlink()
             else:
                 now = memory.failures.items()
@@ -143,7 +145,7 @@ class History:
         # These first, since another run may be moving them into the file.
         waiting: OpenFailures = {}
         for file in self._waiting_files():
-            with contextlib.suppress(OSError, ValueError):
+            with swallow(OSError, ValueError):
                 failures.add_all(waiting, self._decoded(read_json(file)).failures)
         try:
             document = read_json(self._file)
@@ -154,7 +156,7 @@ class History:
             else:
                 memory = self._decoded(document)
         except (FileNotFoundError, NotADirectoryError):
-            pass
+            log_swallowed()
         except OSError as error:
             self._warn_once(f"{self._file} cannot be read ({error.strerror}).")
             memory.failures, is_all = self._in_records(), False
@@ -168,7 +170,7 @@ class History:
     def _set_aside(self, error: ValueError, rescued: OpenFailures) -> None:
         aside = self._file.with_suffix(".damaged")
         self._leave_beside(rescued)
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             self._file.replace(aside)
         self._warn_once(f"{self._file} was damaged: {error}. It is now {aside.name}.")
 
@@ -187,7 +189,7 @@ class History:
         for file in _matching(journal.parent, journal.name):
             run = file.stem
             # One that is gone has ended, and has told the history itself.
-            with contextlib.suppress(OSError, UsageError):
+            with swallow(OSError, UsageError):
                 start = file.stat().st_size if run == ended else read_to.get(run, 0)
                 bad, end = _failures_in(file, start)
                 if (
@@ -240,6 +242,7 @@ def _matching(folder: Path, pattern: str) -> list[Path]:
     try:
         return sorted(folder.glob(pattern))
     except OSError:
+        log_swallowed()
         return []
 
 
@@ -250,7 +253,7 @@ def _failures_in(journal: Path, start: int) -> tuple[list[Result], int]:
         lines.seek(start)
         for line in (each for each in lines if each.endswith(b"\n")):
             start += len(line)
-            with contextlib.suppress(ValueError):  # A full disk may have cut it short.
+            with swallow(ValueError):  # A full disk may have cut it short.
                 if isinstance(result := json.loads(line), dict) and result.get("outcome") in _BAD:
                     bad.append(decode(Result, result))
     return bad, start
@@ -266,6 +269,7 @@ def _lock(file: IO[str]) -> bool:
             time.sleep(0.01)
             continue
         except OSError:
-            pass  # The file system has no locks, as Lustre may not.
+            log_swallowed()
+            # The file system has no locks, as Lustre may not.
         return True
     return False

@@ -1,10 +1,10 @@
 """How long tests took before. It decides where and when they run, and never which."""
 
-import contextlib
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from gputest.debug import log_swallowed, swallow
 from gputest.history.warm_ups import TimedTest, less_first_costs, take_out_warm_ups
 from gputest.nodeids import file_of
 from gputest.records import events
@@ -56,6 +56,7 @@ class TimingsFile:
         try:
             self.timings = decode(Timings, read_json(self._file))
         except (OSError, ValueError):
+            log_swallowed()
             self.timings = Timings()
 
     def handle(self, event: events.Event) -> None:
@@ -82,7 +83,7 @@ class TimingsFile:
         for table in (timings.tests, timings.compiles, *by_file, timings.runs):
             for oldest in list(table)[: -(_MAX_RUNS if table is timings.runs else _MAX_TESTS)]:
                 del table[oldest]
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             replace_file(self._file, encode(timings))
 
     def _learn(self) -> float:

@@ -1,7 +1,6 @@
 """Knows a refused request for a GPU, even where its error never reaches the test."""
 
 import atexit
-import contextlib
 import dis
 import functools
 import os
@@ -11,6 +10,7 @@ import sys
 import traceback
 
 from gputest.children.invitations import Invitations
+from gputest.debug import log_swallowed, swallow
 from gputest.nogpu.sources import entries_of
 from gputest.nogpu.wording import NEEDS_A_DEVICE
 
@@ -53,6 +53,7 @@ def _says_no_device(error: BaseException) -> bool:
     try:
         return bool(NO_DEVICE.search(str(error)))
     except Exception:  # An error with a broken `__str__` is the test's own.
+        log_swallowed()
         return False
 
 
@@ -115,11 +116,12 @@ class ChildRefusals:
         try:
             return os.path.getsize(self._file)
         except OSError:
+            log_swallowed()
             return 0
 
 
 def _tell(file: str) -> None:
-    with contextlib.suppress(OSError), open(file, "ab") as refusals:
+    with swallow(OSError), open(file, "ab") as refusals:
         refusals.write(b".")
 
 

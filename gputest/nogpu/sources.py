@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from types import CodeType, FrameType, TracebackType
 from typing import NamedTuple
 
+from gputest.debug import log_swallowed
+
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _LIBRARIES = ("_pytest.", "pluggy.", "execnet.", "torch.", "numpy.", "cuda.tile.")
@@ -106,6 +108,7 @@ def tree_of(file: str) -> ast.Module | None:
         try:
             return ast.parse("".join(linecache.getlines(file)))
         except (SyntaxError, ValueError):
+            log_swallowed()
             return None
 
 

@@ -1,12 +1,12 @@
 """The plugin that pytest loads: the markers and the sample, under gputest and plain pytest."""
 
-import contextlib
 import os
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
+from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.plugin import marks, shared_options
 from gputest.plugin.bench.collection import BenchCollection
@@ -46,7 +46,7 @@ def _seeding_from_the_start(config: pytest.Config, options: SharedOptions) -> Se
     """It begins before any conftest is imported, to see the seeds that they set."""
     if plan := config.stash.get(PLAN, None):
         return Seeding(plan.seed).begin(config) if plan.seed_inputs else None
-    with contextlib.suppress(UsageError):
+    with swallow(UsageError):
         seed = parse_seed(options.given.get(shared_options.SEED))
         if wants_seeded_inputs(config):
             return Seeding(seed).watch(config)

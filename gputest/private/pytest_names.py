@@ -21,6 +21,7 @@ from _pytest.config import ConftestImportFailure, _prepareconfig
 from _pytest.mark import MarkMatcher
 from _pytest.mark.expression import Expression
 
+from gputest.debug import log_swallowed, swallow
 from gputest.nodeids import as_utf8
 
 _EXECUTION_MODEL = "main_thread_only"
@@ -79,6 +80,7 @@ def skip_mark_reason(item: pytest.Item) -> str | None:
     try:
         skip = skipping.evaluate_skip_marks(item)
     except (Exception, pytest.fail.Exception):
+        log_swallowed()
         return None  # pytest reports a broken condition when the test is set up.
     return skip.reason if skip else None
 
@@ -281,5 +283,5 @@ class Nodes:
 def let_go(node: Any) -> None:
     from execnet.gateway_base import Message
 
-    with contextlib.suppress(OSError):
+    with swallow(OSError):
         node.gateway._send(Message.GATEWAY_TERMINATE)

@@ -1,6 +1,5 @@
 """The files that hold a process's output and stack, so that both outlive it."""
 
-import contextlib
 import faulthandler
 import os
 import re
@@ -9,6 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from gputest.debug import swallow
 from gputest.processes.signals import DUMP_STACK
 from gputest.quantities import GIB, format_size
 
@@ -29,7 +29,7 @@ _RUNNER_FRAME = re.compile(
 
 def anonymous_file() -> int:
     """A file with no name: on disk, or in memory when the disk is full."""
-    with contextlib.suppress(OSError):
+    with swallow(OSError):
         if shutil.disk_usage(tempfile.gettempdir()).free > _ROOM_NEEDED:
             with tempfile.TemporaryFile() as file:
                 return os.dup(file.fileno())
@@ -48,7 +48,7 @@ def clip(text: str, limit: int, log_dir: Path | None = None) -> str:
         return text
     log = None
     if log_dir is not None:
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             file = _new_log(log_dir)
             file.write_text(text, encoding="utf-8", errors="replace")
             log = file
@@ -64,7 +64,7 @@ def read_clipped(file: int, log_dir: Path | None = None, start: int = 0) -> str:
         return read(start, MAX_OUTPUT_KEPT)
     log = None
     if log_dir is not None and end < MAX_OUTPUT:
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             log = Path(shutil.copyfile(f"/proc/self/fd/{file}", _new_log(log_dir)))
     return _with_gap(read(start, half), end - start - 2 * half, log, read(end - half, half))
 

@@ -1,14 +1,12 @@
 """Turns records into JSON, and checks what comes back. A record may come from anywhere."""
 
-import dataclasses
-import functools
 import json
-import types
-import typing
-from enum import Enum
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
+
+from gputest.debug import log_swallowed
 from gputest.errors import UsageError
 from gputest.quantities import GIB, format_size
 from gputest.records.model import SCHEMA, Record, Result, WorkerEntry
@@ -74,6 +72,7 @@ def peek(file: Path) -> dict[str, Any] | None:
     try:
         document = read_json(file) if file.is_file() else None
     except (OSError, ValueError):
+        log_swallowed()
         return None
     is_record = isinstance(document, dict) and {"schema", "seed", "tests"} <= document.keys()
     return document if is_record else None
@@ -86,6 +85,11 @@ def read_json(file: Path) -> Any:
     with file.open("rb") as stream:
         # A pipe or a device has no size to check.
         content = stream.read() if file.is_file() else stream.read(MAX_SIZE)
+    return parse(content)
+
+
+def parse(content: bytes) -> Any:
+    """Raises ValueError with the cause."""
     too_deep = ValueError(f"it is nested more than {MAX_NESTING} deep")
     try:
         document = json.loads(content)  # Bytes, so that json sees to the encoding and any BOM.
@@ -95,51 +99,25 @@ def read_json(file: Path) -> Any:
         raise ValueError(f"it is not whole JSON ({error})") from None
     level = [document]
     for _ in range(MAX_NESTING):
-        inner = (
-            each.values() if isinstance(each, dict) else each
+        values = [
+            value
             for each in level
             if isinstance(each, dict | list)
-        )
-        level = [value for values in inner for value in values if isinstance(value, dict | list)]
+            for value in (each.values() if isinstance(each, dict) else each)
+            if not isinstance(value, str)
+        ]
+        for value in values:
+            if type(value) in (int, float) and not abs(value) < _LARGEST_NUMBER:
+                raise ValueError(f"it holds the impossible number {value!r:.30}")
+        level = [value for value in values if isinstance(value, dict | list)]
     if level:
         raise too_deep
     return document
 
 
-def decode(kind: type[T], value: Any, where: str = "") -> T:
+def decode(kind: type[T], value: Any) -> T:
     """Builds a dataclass from JSON data, ignoring fields that it does not know."""
-    return typing.cast(T, _decode(kind, value, where))
-
-
-_hints = functools.cache(typing.get_type_hints)
-
-
-def _decode(kind: Any, value: Any, where: str) -> Any:
-    if type(value) in (int, float) and kind in (int, float):
-        if abs(value) < _LARGEST_NUMBER and (kind is float or value == int(value)):
-            return kind(value)
-    elif type(value) is kind:
-        return value
-    origin, inner = typing.get_origin(kind), typing.get_args(kind)
-    if origin is types.UnionType:
-        return None if value is None else _decode(inner[0], value, where)
-    if origin is list and isinstance(value, list):
-        return [_decode(inner[0], each, f"{where}[{at}]") for at, each in enumerate(value)]
-    if origin is dict and isinstance(value, dict):
-        return {key: _decode(inner[1], each, f"{where}.{key}") for key, each in value.items()}
-    if isinstance(kind, type) and issubclass(kind, Enum) and value in list(kind):
-        return kind(value)
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        return _decode_fields(kind, value, where)
-    raise ValueError(f"{where.lstrip('.') or 'it'} cannot be {value!r:.60}")
-
-
-def _decode_fields(kind: type, value: dict[str, Any], where: str) -> Any:
-    fields = {}
-    for field in dataclasses.fields(kind):
-        if value.get(field.name) is not None:
-            hint = _hints(kind)[field.name]
-            fields[field.name] = _decode(hint, value[field.name], f"{where}.{field.name}")
-        elif field.default is field.default_factory is dataclasses.MISSING:
-            raise ValueError(f"{where}.{field.name} is missing".lstrip("."))
-    return kind(**fields)
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None

@@ -1,10 +1,11 @@
 """What a record holds of pytest-cov's measurements, so that they can be merged elsewhere."""
 
-import contextlib
 import os
 import site
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from gputest.debug import swallow
 
 #: Stands for whichever site-packages folder a machine has.
 INSTALLED = "<installed>"
@@ -44,7 +45,7 @@ def file_named(name: str, root: Path) -> Path | None:
     if name.startswith(f"{INSTALLED}/"):
         places = [(each / name.removeprefix(f"{INSTALLED}/"), each) for each in _site_folders()]
     for file, bounds in places:
-        with contextlib.suppress(OSError, ValueError, RuntimeError):  # No path, or a loop of links.
+        with swallow(OSError, ValueError, RuntimeError):  # No path, or a loop of links.
             if file.resolve().is_relative_to(bounds) and file.is_file():
                 return file.resolve()
     return None

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
+from gputest.debug import log_swallowed
 from gputest.records.findings import OpenFailure, OpenFailures, Way
 from gputest.records.model import Cause, Outcome, Record, Result
 
@@ -95,4 +96,5 @@ def _began(run: Record) -> float:
     try:
         return min(now, datetime.fromisoformat(run.started).timestamp())
     except (ValueError, OverflowError):
+        log_swallowed()
         return now

@@ -1,11 +1,11 @@
 """Joins the records of shards, and of several architectures, into one with one verdict."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, replace
 from datetime import datetime
 
+from gputest.debug import swallow
 from gputest.nodeids import file_of, split_id
 from gputest.quantities import plural
 from gputest.records import failures
@@ -66,7 +66,7 @@ def merge(sources: Sequence[Source]) -> Record:
 
 def seconds_between(merged: Record, part: Record) -> float:
     """From the start of the first part to that of this one."""
-    with contextlib.suppress(ValueError, TypeError):
+    with swallow(ValueError, TypeError):
         times = [datetime.fromisoformat(each.started) for each in (merged, part)]
         return (times[1] - times[0]).total_seconds()
     return 0.0

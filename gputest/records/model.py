@@ -12,6 +12,8 @@ from gputest.selection.grids import Grid
 from gputest.selection.shards import Shard
 
 SCHEMA = 1
+#: In the headline of a `compiled` test that did not get to its end, before the file and line.
+STOPPED_AT = "stopped at "
 
 
 class Command(StrEnum):

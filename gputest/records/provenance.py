@@ -1,6 +1,5 @@
 """What a record says of the code and the machine. Records get uploaded, so never a secret."""
 
-import contextlib
 import importlib.metadata
 import os
 import platform
@@ -9,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import gputest
+from gputest.debug import log_swallowed, swallow
 
 THREADS = "OMP_NUM_THREADS"
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
@@ -42,7 +42,7 @@ def recorded_environment(environment: Mapping[str, str]) -> dict[str, str]:
 def library_versions() -> dict[str, str]:
     versions = {"gputest": gputest.__version__, "python": platform.python_version()}
     for name in _LIBRARIES:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        with swallow(importlib.metadata.PackageNotFoundError):
             versions[name] = importlib.metadata.version(name)
     return versions
 
@@ -58,5 +58,6 @@ def current_commit(folder: Path) -> str | None:
             check=True,
         )
     except (OSError, subprocess.SubprocessError):
+        log_swallowed()
         return None
     return os.fsdecode(answer.stdout.strip())

@@ -4,11 +4,11 @@ That record must outlast a run that brings nothing to replace it, and must not p
 result of a run that died. So it is set aside while the run goes on.
 """
 
-import contextlib
 import os
 import shutil
 from pathlib import Path
 
+from gputest.debug import swallow
 from gputest.records.codec import peek
 from gputest.records.model import Outcome, Record
 from gputest.records.state import replace_file, was_given
@@ -78,7 +78,7 @@ class RecordCopy:
         try:
             shutil.copy2(self._real, self._aside)
         except OSError:
-            with contextlib.suppress(OSError):
+            with swallow(OSError):
                 self._aside.unlink()
             raise
         self._has_set_aside = True

@@ -1,8 +1,6 @@
 """The state folder: where it is, how files in it are replaced, and the records that it keeps."""
 
-import contextlib
 import fcntl
-import json
 import os
 import secrets
 import shutil
@@ -10,8 +8,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from gputest.debug import log_swallowed, swallow
 from gputest.errors import UsageError
-from gputest.records.codec import decode, peek, read_record
+from gputest.records.codec import decode, parse, peek, read_record
 from gputest.records.model import Record, Result
 
 RECORDS_KEPT = 50
@@ -37,7 +36,7 @@ def replace_file(file: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
         draft.replace(file)
     finally:
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             draft.unlink()
 
 
@@ -69,11 +68,13 @@ def _load(file: Path) -> Record:
     if record.exit_code is None:
         position = {result.nodeid: index for index, result in enumerate(record.tests)}
         # A killed run may leave its last line cut short.
-        with contextlib.suppress(OSError, ValueError), journal_of(file).open("rb") as journal:
+        with swallow(OSError, ValueError), journal_of(file).open("rb") as journal:
             for line in journal:
-                result = decode(Result, json.loads(line))
-                if result.nodeid in position:
-                    record.tests[position[result.nodeid]] = result
+                result = decode(Result, parse(line))
+                at = position.get(result.nodeid)
+                # With several passes, a later one's result must not hide a failure.
+                if at is not None and not record.tests[at].outcome.is_bad:
+                    record.tests[at] = result
     return record
 
 
@@ -98,7 +99,7 @@ class StateFolder:
     def records(self) -> Iterator[tuple[Path, Record]]:
         """The readable records, newest first."""
         for file in self._record_files():
-            with contextlib.suppress(UsageError):
+            with swallow(UsageError):
                 yield file, _load(file)
 
     def latest_file(self) -> Path | None:
@@ -110,7 +111,7 @@ class StateFolder:
         for file in sorted(ended, key=_last_written, reverse=True)[RECORDS_KEPT:]:
             if file != own and not was_given(file):
                 shutil.rmtree(self.log_dir(file.stem), ignore_errors=True)
-                with contextlib.suppress(OSError):
+                with swallow(OSError):
                     journal_of(file).unlink(missing_ok=True)
                     file.unlink()
 
@@ -118,6 +119,7 @@ class StateFolder:
         try:
             return sorted(self._runs.glob("[0-9]*T[0-9]*-????.json"), reverse=True)
         except OSError:
+            log_swallowed()
             return []
 
 
@@ -135,4 +137,5 @@ def _last_written(file: Path) -> float:
     try:
         return file.stat().st_mtime
     except OSError:  # Another run has just pruned it.
+        log_swallowed()
         return 0.0

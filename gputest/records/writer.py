@@ -1,6 +1,5 @@
 """Keeps a run's record on disk while the run goes on. A disk that fails never stops the run."""
 
-import contextlib
 import fcntl
 import tempfile
 import time
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
+from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.records import events
 from gputest.records.codec import encode
@@ -46,13 +46,13 @@ class RecordWriter:
             try:
                 self._copy.begin(encode(self._record))
             except OSError as error:
-                with contextlib.suppress(OSError):
+                with swallow(OSError):
                     self._copy.withdraw()
                 why = _cannot_write(self._copy.file, error)
                 raise UsageError(
                     f"--report-json: {why}. Choose a file that can be written."
                 ) from None
-        with contextlib.suppress(OSError):  # `finish` reports a folder that is not usable.
+        with swallow(OSError):  # `finish` reports a folder that is not usable.
             self._state.create()
             replace_file(self._file, encode(self._record))
             self._journal = journal_of(self._file).open("ab", buffering=0)
@@ -61,7 +61,7 @@ class RecordWriter:
     def handle(self, event: events.Event) -> None:
         self._changed = True
         if isinstance(event, events.TestFinished) and self._journal is not None:
-            with contextlib.suppress(OSError):
+            with swallow(OSError):
                 self._journal.write(encode(event.result).encode() + b"\n")
         elif isinstance(event, events.TestsSelected):
             self._next_write = 0.0
@@ -73,7 +73,7 @@ class RecordWriter:
             text = encode(self._record)
             _try_writing(self._file, text)
             if self._copy is not None:
-                with contextlib.suppress(OSError):
+                with swallow(OSError):
                     self._copy.update(text)
             took = time.monotonic() - start
             self._next_write = start + max(_MIN_INTERVAL, took * _INTERVAL_PER_WRITE_TIME)
@@ -83,7 +83,7 @@ class RecordWriter:
         """Writes the final record, and returns where it can be read."""
         text = encode(self._record) + "\n"
         self._finish_copy(text)
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             self._state.create()
         error = _try_writing(self._file, text)
         if self._journal is not None:
@@ -93,7 +93,7 @@ class RecordWriter:
                 f"The state folder is not usable: {error}. Set GPUTEST_STATE_DIR to another."
             )
             return self._copy.file if self._copy and not self.copy_error else self._rescue(text)
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             journal_of(self._file).unlink()
         self._state.prune(self._file)
         return self._file
@@ -121,11 +121,11 @@ class RecordWriter:
         if self._journal is not None:
             self._journal.close()
         for file in (self._file, journal_of(self._file)):
-            with contextlib.suppress(OSError):
+            with swallow(OSError):
                 file.unlink()
 
     def _rescue(self, text: str) -> Path | None:
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             file = Path(tempfile.mkdtemp(prefix="gputest-record-"), self._file.name)
             replace_file(file, text)
             return file

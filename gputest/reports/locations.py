@@ -1,9 +1,10 @@
 """Where in a checkout a failure is, as far as its message tells."""
 
-import contextlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
+
+from gputest.debug import swallow
 
 #: A frame as pytest shows it, and as Python does.
 _FRAME = re.compile(
@@ -35,7 +36,7 @@ def locate(message: str, own_file: str, checkout: Path) -> Location | None:
 
 def _in_checkout(file: str, checkout: Path) -> str | None:
     for folder in (Path(), checkout):
-        with contextlib.suppress(OSError, ValueError, RuntimeError):
+        with swallow(OSError, ValueError, RuntimeError):
             relative = (folder / file).resolve().relative_to(checkout.resolve())
             if (folder / file).is_file() and "site-packages" not in relative.parts:
                 return str(relative)

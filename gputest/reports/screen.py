@@ -1,6 +1,5 @@
 """Standard output, for text that a test may have filled with anything."""
 
-import contextlib
 import io
 import os
 import re
@@ -10,6 +9,7 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
+from gputest.debug import log_swallowed, swallow
 from gputest.records.model import Outcome
 
 STYLES = {
@@ -68,7 +68,8 @@ class _Forgiving:
             self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
             self._stream.flush()
         except OSError:
-            with contextlib.suppress(OSError, ValueError), open(os.devnull, "wb") as nowhere:
+            log_swallowed()
+            with swallow(OSError, ValueError), open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
 
     def flush(self) -> None:

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from gputest.nogpu.wording import STOPPED_AT
 from gputest.quantities import format_duration, plural
-from gputest.records.model import Outcome, Problem, Record, Result, TimeSpent
+from gputest.records.model import STOPPED_AT, Outcome, Problem, Record, Result, TimeSpent
 from gputest.reports.debt import show_by_test, show_debt
 from gputest.reports.diagnosis import show_diagnosis
 from gputest.reports.header import sampling_of

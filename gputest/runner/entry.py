@@ -1,6 +1,5 @@
 """Where the server, the controller and each worker begin."""
 
-import contextlib
 import gc
 import os
 import pickle
@@ -13,6 +12,8 @@ from typing import NoReturn
 
 import pytest
 
+from gputest import debug
+from gputest.debug import start_log, swallow
 from gputest.imports import when_imported
 from gputest.nogpu.dry_run import DryRun
 from gputest.plan import Mode, Plan
@@ -38,6 +39,7 @@ from gputest.sanitizer.watch import Watch
 def serve(lifeline_file: int) -> None:
     tree.continue_below_a_reaper()
     tree.die_with_parent()
+    start_log("server")
     lifeline = Connection(lifeline_file)
     handover: Handover = lifeline.recv()
     for file in (lifeline_file, handover.events, handover.stack, *handover.terminal):
@@ -51,9 +53,10 @@ def serve(lifeline_file: int) -> None:
     except UnsafeToFork as reason:
         lifeline.send(forkserver.CannotFork(str(reason)))
         return
+    debug.log.debug("preloaded %s", plan.preload)
     pytest_names.preload_execnet()
     pytest_names.allow_early_imports(preloaded.modules)
-    with contextlib.suppress(OSError):
+    with swallow(OSError):
         preloaded.scratch = tempfile.mkdtemp(prefix="gputest-")
     tempfile.tempdir = None  # A conftest may yet set TMPDIR.
     gc.freeze()
@@ -67,6 +70,7 @@ def serve(lifeline_file: int) -> None:
     _close(handover.events, handover.stack)
     role = server.serve()
     sockets, files = role.files[:2], WorkerFiles(*role.files[2:6])
+    start_log(role.start.order.name)
     _settle_in(role.start, files, handover.terminal)
     if plan.sanitize:
         log, order = role.files[6], replace(role.start.order, cold=True)
@@ -94,6 +98,7 @@ def _close(*files: int) -> None:
 
 
 def _control(handover: Handover, server: forkserver.ServerClient, preloaded: Preloaded) -> None:
+    start_log("controller")
     plan, command = handover.plan, Connection(handover.events)
     output.write_stacks_to(handover.stack)
     preloaded.start_process()
@@ -162,6 +167,7 @@ def work_cold(handover: int) -> None:
         plan, order, sockets, files, scratch, log_and_keeper = pickle.load(stream)
     for file in astuple(files):
         os.set_inheritable(file, False)
+    start_log(order.name)
     watch = Watch(*log_and_keeper) if log_and_keeper else None
     if watch:  # No variable turns CuPy's pool off, in which an overrun would go unseen.
         when_imported("cupy", lambda cupy: cupy.cuda.set_allocator(None))

@@ -1,12 +1,13 @@
 """Spares Python a search for garbage among a large run's tests and reports. It takes seconds."""
 
 import atexit
-import contextlib
 import gc
 import io
 import os
 import stat
 import weakref
+
+from gputest.debug import swallow
 
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
@@ -26,7 +27,7 @@ def flush_files_at_exit() -> None:
 
 def _flush_files() -> None:
     for file in [*(reference() for reference in _frozen_files), *_unfrozen_files()]:
-        with contextlib.suppress(Exception):
+        with swallow(Exception):
             # A pipe or a socket could block.
             if file is not None and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 file.flush()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from typing import Protocol
 
+from gputest.debug import log_swallowed, swallow
 from gputest.errors import ExitCode
 from gputest.plan import Plan
 from gputest.processes import output, tree
@@ -186,7 +187,7 @@ class _Server:
 
 
 def _send(connection: Connection, message: object) -> None:
-    with contextlib.suppress(OSError):  # Its end is noticed where we listen.
+    with swallow(OSError):  # Its end is noticed where we listen.
         connection.send(message)
 
 
@@ -194,4 +195,5 @@ def _receive(connection: Connection) -> object:
     try:
         return connection.recv()
     except (EOFError, OSError):
+        log_swallowed()
         return None

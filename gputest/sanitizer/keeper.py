@@ -6,7 +6,6 @@ The sanitizer passes on no signal, and may exit with 0 after a crash. So the kee
 parent have a line of their own: signals' numbers go down it, and the exit status comes up.
 """
 
-import contextlib
 import os
 import select
 import signal
@@ -15,6 +14,7 @@ import subprocess
 import sys
 from typing import NoReturn
 
+from gputest.debug import log_swallowed, swallow
 from gputest.processes import tree
 from gputest.processes.signals import DUMP_STACK, TIME_IS_UP
 from gputest.sanitizer import parent
@@ -32,7 +32,7 @@ def keep(sanitizer: list[str], log: int, worker: list[str]) -> NoReturn:
     line, far_line = socket.socketpair()
 
     def pass_on(number: int, _: object) -> None:
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             line.send(bytes([number]))
 
     for number in (signal.SIGINT, DUMP_STACK, TIME_IS_UP):
@@ -51,10 +51,10 @@ def keep(sanitizer: list[str], log: int, worker: list[str]) -> NoReturn:
     far_line.close()
     status = _status_of_worker(line, process)
     if status is None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
+        with swallow(subprocess.TimeoutExpired):
             _give_up(log, f"{tree.describe_exit(process.wait(_LAST_WORDS))} before its worker")
         _give_up(log, "lost its worker")
-    with contextlib.suppress(subprocess.TimeoutExpired):
+    with swallow(subprocess.TimeoutExpired):
         process.wait(_LAST_WORDS if status else None)
     tree.end_with(status)
 
@@ -66,6 +66,7 @@ def _status_of_worker(line: socket.socket, sanitizer: subprocess.Popen[bytes]) -
             try:
                 return int(line.recv(16))
             except (OSError, ValueError):
+                log_swallowed()
                 return None
         if has_ended:
             return None

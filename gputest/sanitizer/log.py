@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gputest.debug import log_swallowed
+
 PREFIX = "========="
 
 _MAX_READ = 8 << 20
@@ -116,4 +118,5 @@ def _short(path: str) -> str:
     try:
         return path.removeprefix(os.getcwd() + os.sep)
     except OSError:  # A test has removed the folder that it moved to.
+        log_swallowed()
         return path

@@ -1,6 +1,5 @@
 """Finds NVIDIA's compute-sanitizer, chooses its options, and tries it before a run relies on it."""
 
-import contextlib
 import importlib.metadata
 import os
 import re
@@ -11,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gputest.debug import log_swallowed, swallow
 from gputest.errors import UsageError
 from gputest.hardware import cuda_driver
 from gputest.plan import Machine, Mode
@@ -77,7 +77,7 @@ def _folders() -> Iterator[str | None]:
     homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
     for home in filter(None, homes):
         yield from (f"{home}/bin", f"{home}/{PROGRAM}")
-    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+    with swallow(importlib.metadata.PackageNotFoundError):
         yield str(importlib.metadata.distribution(_WHEEL).locate_file("nvidia/cu13/bin"))
 
 
@@ -85,6 +85,7 @@ def _version_of(path: str) -> str | None:
     try:
         answer = subprocess.run([path, "--version"], capture_output=True, timeout=30, check=True)
     except (OSError, subprocess.SubprocessError):
+        log_swallowed()
         return None
     match = re.search(rb"Version (\d{4}\.\d+(?:\.\d+)?)", answer.stdout)
     return match[1].decode() if match else None
@@ -122,6 +123,7 @@ def try_on(machine: Machine, sanitizer: Sanitizer) -> SelfTest:
     except OSError as error:
         return SelfTest(f"it cannot be started ({error.strerror}).")
     except subprocess.TimeoutExpired:
+        log_swallowed()
         return SelfTest(f"creating a CUDA context under it took more than {_TRIAL_LIMIT} s.")
     if log.findings:
         return SelfTest(log.findings[0].text)

@@ -4,7 +4,6 @@ The sanitizer has no call that flushes. But a finding is on its way once the GPU
 and each thread that passes it on wakes the next. So when all of them sleep, it has arrived.
 """
 
-import contextlib
 import os
 import threading
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from io import FileIO
 from os import getpid, listdir
 from time import monotonic, sleep
 
+from gputest.debug import log_swallowed, swallow
 from gputest.sanitizer.log import Finding, read_log
 
 _PATIENCE = 5.0
@@ -49,7 +49,7 @@ class Watch:
         ignored = self._restless | {thread.native_id for thread in threading.enumerate()}
         busy = set()
         for pid in (getpid(), *self._sanitizer):
-            with contextlib.suppress(OSError):
+            with swallow(OSError):
                 for thread in map(int, listdir(f"/proc/{pid}/task")):
                     if thread not in ignored and _is_busy(pid, thread):
                         busy.add(thread)
@@ -60,12 +60,13 @@ def _is_busy(pid: int, thread: int) -> bool:
     try:
         return _stat(f"/proc/{pid}/task/{thread}")[0] in (b"R", b"D")
     except (OSError, IndexError):  # It has ended.
+        log_swallowed()
         return False
 
 
 def _ancestors_below(top: int) -> Iterator[int]:
     pid = os.getppid()
-    with contextlib.suppress(OSError):
+    with swallow(OSError):
         while pid > 1 and pid != top:
             yield pid
             pid = int(_stat(f"/proc/{pid}")[1])

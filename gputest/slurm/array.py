@@ -1,6 +1,5 @@
 """Submits the tasks, follows them, and submits a lost one again."""
 
-import contextlib
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from gputest.config import SlurmSettings
+from gputest.debug import swallow
 from gputest.processes.signals import Interruption
 from gputest.quantities import format_duration
 from gputest.records import tasks as news
@@ -197,7 +197,7 @@ class JobArray:
         arrays = {each.array for each in latest}
         if arrays and self._cancel_jobs(sorted(arrays)):
             deadline = time.monotonic() + _CANCEL_WAIT
-            with contextlib.suppress(SlurmError):
+            with swallow(SlurmError):
                 while time.monotonic() < deadline:
                     if all(map(endings.has_ended, self._slurm.jobs(arrays).values())):
                         break

@@ -3,7 +3,6 @@
 Not submitit: it learns how a job ended from sacct, which needs a database that many clusters lack.
 """
 
-import contextlib
 import os
 import re
 import subprocess
@@ -12,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.quantities import format_duration
 
@@ -93,7 +93,7 @@ class Slurm:
     def _answer_of(self, process: subprocess.Popen[str], name: str) -> tuple[str, str]:
         began = time.monotonic()
         while True:
-            with contextlib.suppress(subprocess.TimeoutExpired):
+            with swallow(subprocess.TimeoutExpired):
                 return process.communicate(timeout=1.0)
             limit = _ANSWER_WAIT_IN_A_HURRY if self._in_a_hurry() else _ANSWER_WAIT
             if time.monotonic() - began > limit:

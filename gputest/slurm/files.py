@@ -1,14 +1,13 @@
 """An array's folder under the state folder, and what each task leaves in it."""
 
-import contextlib
-import json
 import os
 import shutil
 import time
 from pathlib import Path
 
+from gputest.debug import swallow
 from gputest.errors import UsageError
-from gputest.records.codec import decode, encode
+from gputest.records.codec import decode, encode, parse
 from gputest.records.model import Record, Result
 from gputest.records.state import StateFolder, journal_of, load_record, replace_file
 
@@ -29,7 +28,7 @@ class TaskFiles:
         self._read_to = 0
 
     def record(self) -> Record | None:
-        with contextlib.suppress(UsageError):
+        with swallow(UsageError):
             if file := self._record_file():
                 return load_record(file)
         return None
@@ -41,22 +40,22 @@ class TaskFiles:
         if journal_of(file) != self._journal:  # Slurm itself may have started the task again.
             self._journal, self._read_to = journal_of(file), 0
         results = []
-        with contextlib.suppress(OSError, ValueError), journal_of(file).open("rb") as journal:
+        with swallow(OSError, ValueError), journal_of(file).open("rb") as journal:
             journal.seek(self._read_to)
             for line in journal:
                 if line.endswith(b"\n"):
-                    results.append(decode(Result, json.loads(line)))
+                    results.append(decode(Result, parse(line)))
                     self._read_to += len(line)
         return results
 
     def end_of_log(self) -> str | None:
-        with contextlib.suppress(OSError), self.log.open("rb") as log:
+        with swallow(OSError), self.log.open("rb") as log:
             log.seek(max(0, os.fstat(log.fileno()).st_size - _LOG_TAIL))
             return log.read().decode(errors="replace")
         return None
 
     def _record_file(self) -> Path | None:
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             return max((self.state / "runs").glob("[0-9]*.json"), default=None)
         return None
 
@@ -82,12 +81,12 @@ class ArrayFolder:
         return TaskFiles(self.path / f"task-{index}.{attempt}")
 
     def mark_in_use(self) -> None:
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             os.utime(self.path)
 
     def close(self, keep: bool) -> None:
         """Also prunes the folders of other arrays, but never one that is in use."""
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             if keep:
                 (self.path / _ENDED).touch()
             else:

@@ -1,6 +1,5 @@
 """Runs several small runs at once, each in processes of its own. They leave no record."""
 
-import contextlib
 import io
 import multiprocessing
 import tempfile
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from gputest.app.request import Request
 from gputest.app.run import Run
+from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.processes import tree
 from gputest.processes.signals import Interruption, noting_signals
@@ -65,7 +65,7 @@ class Trials:
             ready = wait(list(live), _TICK)
             for line in [each for each in live if each in ready]:
                 at, process = live.pop(line)
-                with line, contextlib.suppress(EOFError, OSError):
+                with line, swallow(EOFError, OSError):
                     trials[at] = line.recv()
                 process.join()
             self._tick()

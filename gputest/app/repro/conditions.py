@@ -9,6 +9,7 @@ from gputest.app.repro.kept_values import Kept, keep
 from gputest.app.targets import pytest_folder_above
 from gputest.cache.store import default_cache_folder
 from gputest.config import Config, find_config
+from gputest.debug import log_swallowed
 from gputest.errors import UsageError
 from gputest.records import events
 from gputest.records.arguments import Hider, options_in, with_files_read
@@ -88,6 +89,7 @@ class Conditions:
         try:
             differs = any(find_config([folder]) != self._config.file for folder in folders)
         except UsageError:  # There is one, and it is broken.
+            log_swallowed()
             differs = True
         if differs:
             self._record.options.root = os.path.relpath(self._config.root)
@@ -109,5 +111,6 @@ def _has_a_driver() -> bool:
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
+        log_swallowed()
         return False
     return True

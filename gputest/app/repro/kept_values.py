@@ -1,6 +1,5 @@
 """Keeps what a repro line needs and no record may hold, where only the user can read it."""
 
-import contextlib
 import json
 import os
 import re
@@ -10,6 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import platformdirs
+
+from gputest.debug import log_swallowed, swallow
 from gputest.records.codec import decode, encode, read_json
 
 ENTRIES_KEPT = 500
@@ -30,9 +32,7 @@ class Kept:
 
 
 def kept_folder() -> Path:
-    home = os.environ.get("XDG_STATE_HOME", "")
-    state = home if os.path.isabs(home) else os.path.expanduser("~/.local/state")
-    return Path(state, "gputest-kept")
+    return platformdirs.user_state_path("gputest-kept")
 
 
 def keep(kept: Kept, outside: Sequence[Path]) -> str:
@@ -66,7 +66,7 @@ def kept_under(key: str | None) -> Kept | None:
 
 
 def _read(file: Path) -> Kept | None:
-    with contextlib.suppress(OSError, ValueError):
+    with swallow(OSError, ValueError):
         if file.parent == kept_folder() and _KEY.fullmatch(file.name):
             return decode(Kept, read_json(file))
     return None
@@ -76,4 +76,5 @@ def _last_used(file: Path) -> float:
     try:
         return file.stat().st_mtime
     except FileNotFoundError:  # Another run has just removed it.
+        log_swallowed()
         return 0.0

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gputest.debug import log_swallowed
 from gputest.errors import UsageError
 from gputest.records.model import Command
 
@@ -75,6 +76,7 @@ def _debt_from_history(record: "Record") -> "Debt | None":
     try:
         debt = debt_for(record, load_config(Path.cwd()))
     except UsageError:  # A record can be read in any folder, whatever its configuration.
+        log_swallowed()
         return None
     # For a record from elsewhere, this history would claim that nothing in it has ever run.
     is_known = debt and any(len(each.never_run) < each.cases for each in debt.archs)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gputest.debug import log_swallowed
 from gputest.plugin.seeds.generators import States
 
 
@@ -77,6 +78,7 @@ def _imported_by(file: Path) -> list[str]:
     try:
         source = file.read_text(errors="replace")
     except OSError:
+        log_swallowed()
         return []
     lines = re.findall(r"^[ \t]*(?:from|import) .*", source, re.MULTILINE)
     return re.findall(r"\w+", " ".join(lines))

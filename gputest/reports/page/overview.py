@@ -3,10 +3,10 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from gputest.debug import swallow
 from gputest.errors import ExitCode
 from gputest.quantities import format_duration, format_size, plural
 from gputest.records.model import Outcome, Record
@@ -82,7 +82,7 @@ def _facts(record: Record) -> Iterator[tuple[str, str | None]]:
 
 
 def _moment(text: str) -> str:
-    with suppress(ValueError):
+    with swallow(ValueError):
         return f"{datetime.fromisoformat(text):%Y-%m-%d %H:%M %Z}".strip()
     return text
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from gputest.debug import log
 from gputest.errors import ExitCode
 from gputest.hardware.cuda_driver import UNUSABLE_ADVICE
 from gputest.plan import Mode, Plan, Timeouts
@@ -137,6 +138,7 @@ class Dispatcher:
             worker.watchdog.condemn(Cause.CRASH, what, now)
 
     def hear(self, name: str, message: messages.FromWorker) -> None:
+        log.debug("%s says %s", name, type(message).__name__)
         worker = self._crew.live.get(name)
         if worker is None:
             return
@@ -210,12 +212,12 @@ class Dispatcher:
             case messages.Interrupted(reason, exit_code):
                 self.stop(reason, exit_code)
             case messages.BrokeDown() if worker.watchdog.interrupted:
-                pass  # It was cut short by us.
+                log.debug("swallowed, as we cut it short: %s", message.text)
             case messages.BrokeDown(text, fatal=False):
                 self._report(ProblemKind.WORKER, text)
                 return
             case messages.BrokeDown() if worker.broken:
-                pass
+                log.debug("swallowed, as a test broke it: %s", message.text)
             case messages.BrokeDown(text, in_gputest=True):
                 self._report(ProblemKind.BUG, text)
                 self.stop("Stopped by a bug in gputest.", ExitCode.BUG)

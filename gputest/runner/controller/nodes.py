@@ -1,6 +1,5 @@
 """The controller's workers as processes: forked by the server, and connected as xdist nodes."""
 
-import contextlib
 import os
 import selectors
 import socket
@@ -11,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from gputest.debug import log_swallowed, swallow
 from gputest.plan import Plan
 from gputest.private import pytest_names
 from gputest.runner.controller.sanitizer_account import Account
@@ -109,6 +109,7 @@ class NodeWorkers:
             except BlockingIOError:
                 return
             except Exception:  # Reset, or cut off in mid-message. Its exit or its limit will tell.
+                log_swallowed()
                 still_open, heard = False, []
             if not still_open:
                 self._deafen(process)
@@ -137,7 +138,7 @@ class NodeWorkers:
         self._deafen(process)
         error = None if hasattr(process.node, "workeroutput") else "Not properly terminated"
         self._config.hook.pytest_testnodedown(node=process.node, error=error)
-        with contextlib.suppress(OSError):  # A child of the worker may still hold the other end.
+        with swallow(OSError):  # A child of the worker may still hold the other end.
             process.gateway.shutdown(socket.SHUT_RDWR)
         for held in (process.gateway, process.stream, process.files):
             held.close()
@@ -148,7 +149,7 @@ class NodeWorkers:
         return self._processes[name].node if name in self._processes else None
 
     def send(self, name: str, reply: messages.Describe | messages.Next) -> None:
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             self._processes[name].stream.sendall(link.frame(reply), socket.MSG_NOSIGNAL)
 
     def signal(self, name: str, number: int) -> None:

@@ -1,6 +1,5 @@
 """Tells the controller's pytest hooks each test's final result, for JUnit, `--lf` and plugins."""
 
-import contextlib
 import pkgutil
 import sys
 import warnings
@@ -10,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from gputest.debug import log_swallowed, swallow
 from gputest.private import pytest_names
 from gputest.records.model import Cause, Outcome, Problem, Result
 from gputest.runner.protocol import messages
@@ -76,6 +76,7 @@ class Relay:
         try:
             earlier = ElementTree.parse(junit.logfile)
         except (OSError, ElementTree.ParseError):
+            log_swallowed()
             return
 
         def join() -> None:
@@ -103,12 +104,13 @@ def _find_class(module: str, name: str, may_import: bool) -> type[Warning] | Non
     try:
         found = pkgutil.resolve_name(f"{module}:{name}")
     except (Exception, pytest.skip.Exception):  # It is local, or only a worker's path has it.
+        log_swallowed()
         return None
     return found if isinstance(found, type) and issubclass(found, Warning) else None
 
 
 def _instance_of(category: type[Warning], text: str) -> Warning | str:
-    with contextlib.suppress(Exception):  # Its arguments may be other than a text.
+    with swallow(Exception):  # Its arguments may be other than a text.
         if str(instance := category(text)) == text:
             return instance
     return text

@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from gputest.debug import swallow
 from gputest.errors import ExitCode
 from gputest.plan import Plan, Timeouts
 from gputest.plugin.settings import is_debugging
@@ -235,7 +236,7 @@ class ControllerSession:
         self._session.testscollected = len(self._ids)
         for report in description.files:
             # The dispatcher decides whether these stop the run.
-            with contextlib.suppress(pytest.Session.Failed, pytest.Session.Interrupted):
+            with swallow(pytest.Session.Failed, pytest.Session.Interrupted):
                 self._relay.file(report)
         # JUnit now has these. It does not have a file whose import killed a worker.
         relayed = tuple(report.text for report in description.files if report.failed)

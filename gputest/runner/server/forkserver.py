@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn
 
+from gputest.debug import log, log_swallowed, swallow
 from gputest.processes import tree
 from gputest.runner.protocol.messages import Order
 
@@ -104,6 +105,7 @@ def _ending_with_the_server() -> Iterator[None]:
     try:
         yield
     except (EOFError, ConnectionError):
+        log_swallowed()
         os._exit(1)  # The command reports the server's end.
 
 
@@ -151,6 +153,7 @@ class ForkServer:
                 try:
                     request = (self._lifeline if from_command else self._requests).recv()
                 except (EOFError, OSError):
+                    log_swallowed()
                     if from_command:
                         self._shut_down()
                     poller.unregister(file)
@@ -185,10 +188,11 @@ class ForkServer:
                 warnings.simplefilter("ignore", DeprecationWarning)
                 pid = os.fork()
             # Both do it, so that it is done before either goes on.
-            with contextlib.suppress(OSError):
+            with swallow(OSError):
                 os.setpgid(pid, group)
             if pid:
                 self._names[pid], self._groups[pid] = name, group
+                log.debug("forked %s as %d", name, pid)
             else:
                 self._leave_the_server()
         finally:
@@ -207,6 +211,7 @@ class ForkServer:
         os.close(self._wake)
 
     def _signal(self, request: Signal) -> None:
+        log.debug("sending signal %d to %s", request.number, request.name)
         for pid, name in self._names.items():
             if name == request.name and request.number == signal.SIGKILL:
                 tree.kill_child_and_its_own(pid, self._groups[pid])
@@ -214,7 +219,7 @@ class ForkServer:
                 os.kill(pid, request.number)
 
     def _reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):
+        with swallow(ChildProcessError):
             while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 name, group = self._names.pop(ended.si_pid, None), self._groups.pop(ended.si_pid, 0)
                 # What a sound worker started may be serving the others, and lives to the end.
@@ -222,8 +227,9 @@ class ForkServer:
                     tree.kill_child_and_its_own(ended.si_pid, group)
                 status = os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1])
                 if name is not None:
+                    log.debug("%s %s", name, tree.describe_exit(status))
                     listener = self._lifeline if name == CONTROLLER else self._requests
-                    with contextlib.suppress(OSError):
+                    with swallow(OSError):
                         listener.send(Exited(name, status))
 
     def _shut_down(self) -> NoReturn:

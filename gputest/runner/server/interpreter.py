@@ -5,6 +5,7 @@ import subprocess
 import sys
 from multiprocessing.connection import Pipe
 
+from gputest.debug import log_swallowed
 from gputest.processes.output import anonymous_file
 
 _ENTRY = "gputest.runner.entry:serve"
@@ -48,6 +49,7 @@ class ServerProcess:
         try:
             self.process.wait(patience)
         except subprocess.TimeoutExpired:
+            log_swallowed()
             self.process.kill()
             self.process.wait()
         os.close(self.log)
@@ -58,4 +60,5 @@ def _copy_of(stream: int) -> int:
     try:
         return os.dup(stream)
     except OSError:  # The command was started with it closed.
+        log_swallowed()
         return os.open(os.devnull, os.O_RDWR)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gputest.debug import log_swallowed, swallow
 from gputest.hardware import cuda_driver
 from gputest.runner.server.shadows import Shadows
 from gputest.toolchains.cutile import internals
@@ -53,7 +54,7 @@ def libraries_imported_by(sources: Iterable[Path], known: Iterable[str]) -> tupl
     """A guess from the sources and from the last run. A wrong one costs only time."""
     found = set(known)
     for file in sources:
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             source = file.read_bytes()
             names = {name.decode() for name in _IMPORT.findall(source)}
             names |= {_COMPARISON} if _USES_COMPARISON.search(source) else set()
@@ -174,6 +175,7 @@ def is_installed(name: str) -> bool:
     try:
         return importlib.util.find_spec(name) is not None
     except ModuleNotFoundError:
+        log_swallowed()
         return False
 
 

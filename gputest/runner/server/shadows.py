@@ -1,10 +1,11 @@
 """Sees when the suite would import a preloaded module from somewhere else, such as a checkout."""
 
-import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
+
+from gputest.debug import swallow
 
 
 class Shadows:
@@ -42,7 +43,7 @@ class Shadows:
 
     def stop_watching_imports(self) -> None:
         self.check()
-        with contextlib.suppress(AttributeError):
+        with swallow(AttributeError):
             del self._spec_class._initializing  # type: ignore[attr-defined]
 
     def stop(self) -> None:
@@ -65,7 +66,7 @@ class Shadows:
 
     def _names_in_new_folders(self) -> Iterator[str]:
         for folder in set(self._path) - self._listed:
-            with contextlib.suppress(OSError):  # It may be made later.
+            with swallow(OSError):  # It may be made later.
                 yield from self._tops & {
                     name.partition(".")[0] for name in os.listdir(folder or ".")
                 }

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from gputest.debug import log_swallowed
 from gputest.nodeids import file_of, split_id
 from gputest.plan import Plan
 from gputest.plugin import cases
@@ -110,4 +111,5 @@ def _digest_of(file: Path) -> str:
     try:
         return hashlib.blake2b(file.read_bytes(), digest_size=6).hexdigest()
     except OSError:
+        log_swallowed()
         return ""

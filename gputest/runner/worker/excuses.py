@@ -12,7 +12,7 @@ from gputest.nogpu import escapes, refusals, sources
 from gputest.nogpu.comparisons import IS_OF_SHAPES
 from gputest.nogpu.dry_run import DryRun
 from gputest.nogpu.escapes import Escape, Kind
-from gputest.nogpu.wording import STOPPED_AT
+from gputest.records.model import STOPPED_AT
 from gputest.runner.worker import symptoms
 from gputest.runner.worker.faults import headline_of
 from gputest.toolchains.cutile import internals as cutile

@@ -1,15 +1,16 @@
 """Gives back the GPU memory that libraries keep cached, before it starves a neighbour."""
 
-import contextlib
 import gc
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
 
+from gputest.debug import swallow
+
 
 def release_cached_memory(allowance: int) -> None:
     # A test may have replaced or broken these libraries; that is no reason to lose its result.
-    with contextlib.suppress(Exception):
+    with swallow(Exception):
         for held, release in _caches():
             if held() > allowance:
                 release()
@@ -19,7 +20,7 @@ def release_cached_memory(allowance: int) -> None:
 
 
 def torch_holds_some() -> bool:
-    with contextlib.suppress(Exception):
+    with swallow(Exception):
         return _reserved_by(sys.modules["torch"]) > 0
     return False
 

@@ -8,6 +8,7 @@ from os import open as open_file
 
 import pytest
 
+from gputest.debug import log_swallowed
 from gputest.private import pytest_names
 
 
@@ -20,5 +21,6 @@ def is_broken(config: pytest.Config) -> bool:
         for stream in (sys.stdout, sys.stderr, *pytest_names.capture_streams(config)):
             stream.flush()
     except (OSError, ValueError, AttributeError):
+        log_swallowed()
         return True
     return False

@@ -5,6 +5,7 @@ from typing import Any
 
 import pytest
 
+from gputest.debug import log_swallowed
 from gputest.plugin import outcomes
 from gputest.processes import output
 from gputest.records.model import Cause, Outcome
@@ -30,6 +31,7 @@ def plain(value: object, depth: int = 0) -> Any:
     try:
         return "".join([str(value), ""])
     except Exception:
+        log_swallowed()
         return object.__repr__(value)
 
 

@@ -1,6 +1,5 @@
 """A worker process, from its fork to the start of pytest, and from pytest's end to its exit."""
 
-import contextlib
 import os
 import socket
 import sys
@@ -9,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from gputest.debug import swallow
 from gputest.private import pytest_names
 from gputest.processes import output
 from gputest.records.model import Command
@@ -80,7 +80,7 @@ def run_session(channel: Any) -> None:
     except pytest.UsageError as error:
         link.tell(_refusal(error, args, worker))
     except BaseException as error:
-        with contextlib.suppress(OSError):
+        with swallow(OSError):
             link.tell(breakdown(pytest_names.cause_of_config_error(error)))
     output.write_stacks_to(files.stack)
     link.tell(messages.Finished(plain(getattr(config, "workeroutput", {}))))

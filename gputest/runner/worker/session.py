@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import pytest
 
 from gputest.children.invitations import Invitations
+from gputest.debug import log
 from gputest.hardware import cuda_driver
 from gputest.hardware.architectures import Arch
 from gputest.nodeids import split_id
@@ -212,6 +213,7 @@ class WorkerSession:
     ) -> str | None:
         item, session = candidate.item, candidate.item.session
         self._current, self._next, self._must_wait = candidate, None, False
+        log.debug("running %s", nodeid)
         self._writer.begin_test()
         test, start = split_id(nodeid)[0], monotonic()
         self._asked_ahead = test == self._quick_test

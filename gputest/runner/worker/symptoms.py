@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from gputest.debug import log_swallowed
+
 _MAX_TEXT = 4000
 
 #: After one of these, every later call in the process fails.
@@ -57,4 +59,5 @@ def text_of(error: BaseException) -> str:
     try:
         return str(error)
     except Exception:
+        log_swallowed()
         return ""

@@ -1,6 +1,5 @@
 """Lets a worker's children use its cache. They leave a line for each compile or hit."""
 
-import contextlib
 import itertools
 import os
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from gputest.cache.store import KernelStore
 from gputest.children.invitations import Invitations
+from gputest.debug import swallow
 from gputest.records.model import CompileCounts
 from gputest.toolchains.cutile import internals
 from gputest.toolchains.cutile.compile_cache import CompileCache
@@ -33,11 +33,11 @@ class SharedCache:
         """What children have done since the last call."""
         if not self._invitations.any_sent:
             return
-        with contextlib.suppress(OSError), open(self._tally_file, "rb") as file:
+        with swallow(OSError), open(self._tally_file, "rb") as file:
             file.seek(self._read_up_to)
             for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
                 self._read_up_to += len(line)
-                with contextlib.suppress(ValueError):  # A full disk cuts lines short.
+                with swallow(ValueError):  # A full disk cuts lines short.
                     compiled, hits, seconds = line.split()
                     yield CompileCounts(int(compiled), int(hits), float(seconds))
 
@@ -57,11 +57,11 @@ def _join(cache_dir: str, variables: dict[str, str], tally_file: str) -> None:
         return
 
     def count(counts: CompileCounts) -> None:
-        with contextlib.suppress(OSError), open(tally_file, "a") as file:
+        with swallow(OSError), open(tally_file, "a") as file:
             file.write(f"{counts.compiled} {counts.cache_hits} {counts.seconds}\n")
 
     # Its output belongs to the test, so notes are left to the worker.
     cache = CompileCache(KernelStore(Path(cache_dir)), count, note=lambda _: None)
     cache.settle()
-    with contextlib.suppress(AttributeError):  # The worker says when cuTile's names have moved.
+    with swallow(AttributeError):  # The worker says when cuTile's names have moved.
         internals.when_compiler_loads(lambda: cache.install(true_positions=False))

@@ -10,6 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from gputest.debug import log_swallowed
 from gputest.errors import UsageError
 from gputest.hardware.architectures import Arch
 
@@ -69,6 +70,7 @@ def why_it_cannot_compile(arch: Arch) -> str | None:
             command, env=environment, capture_output=True, text=True, timeout=120
         )
     except subprocess.TimeoutExpired:
+        log_swallowed()
         return "it took more than two minutes"
     return (
         (answer.stderr.strip().rpartition("\n")[2] or "it crashed") if answer.returncode else None
@@ -79,6 +81,7 @@ def _folder_of_wheels() -> str | None:
     try:
         wheels = [importlib.metadata.distribution(name) for name in _WHEELS]
     except importlib.metadata.PackageNotFoundError:
+        log_swallowed()
         return None
     if len({tuple(wheel.version.split(".")[:2]) for wheel in wheels}) > 1:
         return None
@@ -89,6 +92,7 @@ def _version_of(path: str) -> str | None:
     try:
         answer = subprocess.run([path, "--version"], capture_output=True, timeout=10, check=True)
     except (OSError, subprocess.SubprocessError):
+        log_swallowed()
         return None
     match = re.search(rb"\bV(\d+\.\d+(?:\.\d+)?)|release (\d+\.\d+)$", answer.stdout, re.MULTILINE)
     return (match[1] or match[2]).decode() if match else None

@@ -1,6 +1,5 @@
 """Every private name of cuTile that gputest uses. Nothing here imports cuTile until called."""
 
-import contextlib
 import dataclasses
 import functools
 import importlib
@@ -14,6 +13,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from gputest.debug import swallow
 from gputest.imports import when_imported
 
 #: What to import so that a first launch imports nothing more.
@@ -132,7 +132,7 @@ class JitHooks:
         when_imported("cuda.tile", patch)
 
     def settle(self) -> None:
-        with contextlib.suppress(KeyError, AttributeError):
+        with swallow(KeyError, AttributeError):
             self._settings = dict(vars(sys.modules["cuda.tile._cext"].default_tile_context.config))
 
     def _count(self, module: Any) -> None:
@@ -237,7 +237,7 @@ class JitHooks:
             def build() -> bytes:
                 __tracebackhide__ = True
                 if launch.with_positions is not None:
-                    with contextlib.suppress(refusal):
+                    with swallow(refusal):
                         return Path(run(source, options, arch, **flags)).read_bytes()
                     Path(source).write_bytes(launch.with_positions())
                 return Path(run(source, options, arch, **flags)).read_bytes()
