@@ -2,7 +2,7 @@ import runpy
 from collections import Counter
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def test_every_family_has_bugs_that_still_fit_its_kernels(tmp_path):
