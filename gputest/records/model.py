@@ -1,4 +1,4 @@
-"""The run record. docs/records.md describes it as JSON."""
+"""The run record. docs/reference/records.md describes it as JSON."""
 
 from collections import Counter
 from dataclasses import dataclass, field

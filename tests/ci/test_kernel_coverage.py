@@ -54,7 +54,9 @@ def test_the_recipe_leaves_only_the_untested_host_code(project):
     project.run("-n", "1", "--cov=.", "--cov-report=xml").expect(0, compiled=1)
     assert missing_changed_lines(project) == [7, 11, 12, 17, 21]
 
-    (recipe,) = re.findall(r"```toml\n(.*?)```", (CI.parent / "docs/ci.md").read_text(), re.DOTALL)
+    (recipe,) = re.findall(
+        r"```toml\n(.*?)```", (CI.parent / "docs/how-to/ci.md").read_text(), re.DOTALL
+    )
     project.write("pyproject.toml", recipe.replace('"mypackage"', '"."'))
     project.execute(["coverage", "xml"]).expect(0)
     assert missing_changed_lines(project) == [21]

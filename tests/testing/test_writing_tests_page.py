@@ -1,4 +1,4 @@
-"""Runs the example of docs/writing-tests.md as a reader with no GPU would."""
+"""Runs the example of docs/how-to/writing-tests.md as a reader with no GPU would."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import torch
 
 from gputest import testing
 
-PAGE = (Path(__file__).parents[2] / "docs/writing-tests.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/how-to/writing-tests.md").read_text(encoding="utf-8")
 
 
 def write_example(folder):

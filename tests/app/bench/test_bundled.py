@@ -19,7 +19,7 @@ def test_every_row_compiles_for_hopper_and_blackwell_and_has_its_peers(bench):
 
 
 def test_the_example_in_the_manual_compiles(project, bench):
-    page = (Path(__file__).parents[3] / "docs/benchmarks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/how-to/benchmarks.md").read_text(encoding="utf-8")
     for name, source in re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL):
         project.write(name, source)
     bench("--compile-only", "--arch", "sm_90", "-n", "1").expect(0, compiled=2, skipped=2)
