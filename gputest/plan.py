@@ -13,7 +13,7 @@ from gputest.records.model import Command
 from gputest.selection.budgets import Budget
 from gputest.selection.lanes import Lane
 from gputest.selection.shards import Shard
-from gputest.toolchains.cutile.compiler import Compiler
+from gputest.toolchains.compiler import Compiler
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -101,7 +101,7 @@ class Plan:
     #: Where output that is too long for the record goes.
     log_dir: Path
 
-    #: None leaves cuTile to its own cache.
+    #: None leaves each toolchain to its own cache.
     cache_dir: Path | None
     #: Whether every binary is built with its source positions.
     true_positions: bool
@@ -124,6 +124,14 @@ class Plan:
     #: That of the first worker. The others count on from it.
     fixture_seed: int = 0
     public_options: tuple[str, ...] = ()
+    #: In place of `seed` for tests' own inputs: for every test, or by node id.
+    input_seed: int | None = None
+    input_seeds: Mapping[str, int] = field(default_factory=dict)
+
+    def input_seed_of(self, nodeid: str) -> int | None:
+        """None where it is the run's seed."""
+        seed = self.input_seeds.get(nodeid) if self.input_seed is None else self.input_seed
+        return seed if self.seed_inputs and seed != self.seed else None
 
     @property
     def workload_before(self) -> Workload | None:

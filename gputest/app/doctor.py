@@ -18,7 +18,7 @@ from gputest.quantities import format_size
 from gputest.records.state import StateFolder
 from gputest.runner.server.preload import is_installed
 from gputest.sanitizer import program as sanitizer
-from gputest.toolchains.cutile.compiler import INSTALL_HINT, find_compiler, why_it_cannot_compile
+from gputest.toolchains import registry
 
 DOCTOR_SCHEMA = 1
 
@@ -42,7 +42,7 @@ class Findings:
         return all(check.state != "broken" for check in self.checks)
 
     def as_data(self) -> dict[str, object]:
-        machine = self.machine
+        machine, compiler = self.machine, self.machine.compiler
         return {
             "schema": DOCTOR_SCHEMA,
             "ok": self.ok,
@@ -51,7 +51,7 @@ class Findings:
                 for gpu in machine.devices.gpus
             ],
             "arch": list(map(str, machine.archs)),
-            "compiler": asdict(machine.compiler) if machine.compiler else None,
+            "compiler": compiler and {"path": compiler.path, "version": compiler.version},
             "versions": versions_of(machine),
             "checks": list(map(asdict, self.checks)),
         }
@@ -67,7 +67,8 @@ def examine(archs: tuple[Arch, ...], require_gpu: bool) -> Findings:
         machine = find_machine(archs, require_gpu, config)
         checks += _gpu_checks(machine.devices, can_compile=machine.compiler is not None)
     except UsageError as error:
-        machine = Machine(Mode.COMPILE, Devices(), archs or DEFAULT_TARGETS, find_compiler())
+        compiler = registry.DEFAULT.find_compiler()
+        machine = Machine(Mode.COMPILE, Devices(), archs or DEFAULT_TARGETS, compiler)
         checks.append(Check("GPU", str(error), "broken"))
     checks += _compiler_checks(machine)
     checks += _sanitizer_checks(machine)
@@ -97,22 +98,24 @@ def _gpu_checks(devices: Devices, can_compile: bool) -> Iterator[Check]:
 
 
 def _compiler_checks(machine: Machine) -> Iterator[Check]:
-    compiler = machine.compiler
-    for name in ("torch", "cuda.tile"):
+    toolchain, compiler = registry.DEFAULT, machine.compiler
+    for name in ("torch", toolchain.library):
         if not is_installed(name):
             advice = "cuTile suites need it. Install gputest with its `cutile` extra."
             yield Check("Library", f"{name} is not installed", "missing", advice)
-    uses_cutile = is_installed("cuda.tile")
+    is_used = is_installed(toolchain.library)
     if compiler is None:
-        state: Literal["broken", "missing"] = "broken" if uses_cutile else "missing"
-        yield Check("Compiler", "tileiras was not found", state, INSTALL_HINT)
+        state: Literal["broken", "missing"] = "broken" if is_used else "missing"
+        yield Check(
+            "Compiler", f"{toolchain.compiler_name} was not found", state, toolchain.install_hint
+        )
         return
     yield Check("Compiler", f"{compiler.path} ({compiler.version or 'unknown version'})")
     if compiler.disassembler is None:
         advice = "Tests marked use_mlir are skipped. Compiler 13.4 and newer have it."
         yield Check("", "no tileirdisasm beside it", "missing", advice)
-    for arch in machine.archs if uses_cutile else ():
-        if why := why_it_cannot_compile(arch):
+    for arch in machine.archs if is_used else ():
+        if why := toolchain.why_it_cannot_compile(arch):
             advice = "Unset CUDA_HOME if it names an older toolkit, or install the `cutile` extra."
             yield Check("", f"fails to compile for {arch}: {why}", "broken", advice)
         else:

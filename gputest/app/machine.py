@@ -10,7 +10,7 @@ from gputest.errors import UsageError
 from gputest.hardware.architectures import DEFAULT_TARGETS, Arch
 from gputest.hardware.devices import VISIBLE, BrokenDriver, Devices, all_are_hidden, detect_devices
 from gputest.plan import Machine, Mode
-from gputest.toolchains.cutile.compiler import find_compiler
+from gputest.toolchains import registry
 
 
 def machine_for(request: Request, config: Config, bundled_stand_in: bool) -> Machine:
@@ -60,7 +60,10 @@ def find_machine(asked_for: tuple[Arch, ...], require_gpu: bool, config: Config)
                 f"(`nvidia-smi -L` lists the GPUs), or set {VISIBLE}= to use none."
             )
         return Machine(
-            Mode.COMPILE, devices, asked_for or config.arch or DEFAULT_TARGETS, find_compiler()
+            Mode.COMPILE,
+            devices,
+            asked_for or config.arch or DEFAULT_TARGETS,
+            registry.DEFAULT.find_compiler(),
         )
     gpus = tuple(
         replace(gpu, isolated=gpu.isolated or config.isolate_gpus)
@@ -75,7 +78,7 @@ def find_machine(asked_for: tuple[Arch, ...], require_gpu: bool, config: Config)
             "or set CUDA_VISIBLE_DEVICES= to compile for it with no GPU."
         )
     archs = tuple(sorted({gpu.arch for gpu in gpus}))
-    return Machine(Mode.GPU, replace(devices, gpus=gpus), archs, find_compiler())
+    return Machine(Mode.GPU, replace(devices, gpus=gpus), archs, registry.DEFAULT.find_compiler())
 
 
 def _pretended_machine(request: Request, config: Config) -> Machine:
@@ -87,5 +90,9 @@ def _pretended_machine(request: Request, config: Config) -> Machine:
             archs = tuple(sorted({gpu.arch for gpu in detect_devices().gpus}))
     archs = archs or config.arch or DEFAULT_TARGETS
     return Machine(
-        Mode.COMPILE, Devices(why_none="compiling only"), archs, find_compiler(), pretends=True
+        Mode.COMPILE,
+        Devices(why_none="compiling only"),
+        archs,
+        registry.DEFAULT.find_compiler(),
+        pretends=True,
     )

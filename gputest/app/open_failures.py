@@ -1,18 +1,30 @@
-"""Which earlier failures run on top of a run's sample."""
+"""Which earlier failures run on top of a run's sample, and on which inputs."""
 
 from gputest.app.request import Request
 from gputest.history.memory import Memory
-from gputest.plan import Machine
+from gputest.plan import Machine, Mode
 from gputest.records.failures import SEED_FOR_TASKS, open_in
+from gputest.records.findings import OpenFailure, OpenFailures, Way
 from gputest.records.model import Record
 
 
 def failures_to_add(
     request: Request, machine: Machine, seed_source: str, memory: Memory, given: Record | None
-) -> frozenset[str]:
+) -> OpenFailures:
     """`given` is the record that `--durations-from` names."""
     is_from_slurm = given is not None and given.seed_source == SEED_FOR_TASKS
     if request.sample_seed is not None and not is_from_slurm:
-        return frozenset()
+        return {}
     own = memory.failures if request.shard is None else {}  # Shards must agree.
-    return frozenset({*own, *(open_in(given) if given else ())})
+    return {**own, **(open_in(given) if given else {})}
+
+
+def seeds_of(failures: OpenFailures, machine: Machine) -> dict[str, int]:
+    """That of the latest failure on a machine like this one, or else of the latest."""
+    archs, on_gpu = {None, *map(str, machine.archs)}, machine.mode is Mode.GPU
+
+    def nearness(failure: OpenFailure) -> tuple[bool, bool, float]:
+        return (failure.way is Way.ON_GPU) == on_gpu, failure.arch in archs, failure.since
+
+    nearest = {name: max(ways, key=nearness) for name, ways in failures.items() if ways}
+    return {name: each.seed for name, each in nearest.items() if each.seed is not None}

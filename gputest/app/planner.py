@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from gputest.app import shards
 from gputest.app.history_update import past_on
 from gputest.app.machine import machine_for
-from gputest.app.open_failures import failures_to_add
+from gputest.app.open_failures import failures_to_add, seeds_of
 from gputest.app.request import Request
 from gputest.app.targets import Targets, find_targets
 from gputest.app.variables import variables_for
@@ -34,7 +34,7 @@ from gputest.sanitizer import program as sanitizer
 from gputest.selection.budgets import Budget
 from gputest.selection.lanes import Lane, find_lane
 from gputest.selection.seeds import seed_from_ci, stable_hash
-from gputest.toolchains.cutile.compiler import NO_COMPILER
+from gputest.toolchains import registry
 
 
 def passes_of(plan: Plan) -> list[Plan]:
@@ -65,6 +65,7 @@ def make_plan(
     seed, seed_source = choose_seed(request, lane, history, commit)
     given = shards.record_for_all(request, machine)
     memory = history.read()
+    failures = failures_to_add(request, machine, seed_source, memory, given)
     start_method = request.start_method or config.start_method
     sources = first_sources(targets.search_paths)
     preload = config.preload
@@ -87,7 +88,9 @@ def make_plan(
         seed=seed,
         no_sample=request.no_sample or request.budget is not None,
         sample=request.sample,
-        earlier_failures=failures_to_add(request, machine, seed_source, memory, given),
+        earlier_failures=frozenset(failures),
+        input_seeds=seeds_of(failures, machine) | dict(request.input_seeds),
+        input_seed=request.input_seed,
         seed_inputs=config.seed_inputs,
         error_on_import_skip=request.error_on_import_skip or config.error_on_import_skip,
         user_args=targets.user_args,
@@ -167,7 +170,7 @@ def _check_cutile(machine: Machine, asked_for: bool) -> None:
             "Install gputest with its `cutile` extra."
         )
     if machine.compiler is None:
-        raise UsageError(why + NO_COMPILER)
+        raise UsageError(why + registry.DEFAULT.no_compiler)
 
 
 def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float | None) -> Record:
@@ -207,6 +210,6 @@ def versions_of(machine: Machine) -> dict[str, str]:
     more = {
         "driver": machine.devices.driver,
         "cuda": machine.devices.cuda,
-        "tileiras": machine.compiler.version if machine.compiler else None,
+        registry.DEFAULT.compiler_name: machine.compiler.version if machine.compiler else None,
     }
     return provenance.library_versions() | {name: held for name, held in more.items() if held}

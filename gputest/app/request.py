@@ -45,6 +45,9 @@ class Request:
     root: Path | None = None
     #: For a `repro`: the values that wider fixtures draw, on its one worker.
     fixture_seed: int | None = None
+    #: For a `repro`: what inputs are drawn from, in every test or by node id.
+    input_seed: int | None = None
+    input_seeds: tuple[tuple[str, int], ...] = ()
 
     def check_sampling(self) -> None:
         if self.no_sample and self.sample:

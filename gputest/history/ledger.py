@@ -1,4 +1,4 @@
-"""Each case's latest turn on each architecture. It has one row for each, however many runs."""
+"""Each case's latest result on each architecture. It has one row for each, however many runs."""
 
 import contextlib
 import sqlite3

@@ -7,6 +7,7 @@ from typing import Any
 
 from gputest.nogpu.escapes import Escapes, Kind
 from gputest.nogpu.guesses import answer_that_goes_on
+from gputest.private import torch_names
 
 _NUMPY_ASSERTS = (
     *("assert_allclose", "assert_array_equal", "assert_equal"),
@@ -29,17 +30,7 @@ def passes_over(escapes: Escapes, *values: object) -> bool:
 
 
 def adapt_torch(escapes: Escapes) -> None:
-    """`assert_close` gets here once the shapes, dtypes, devices and strides have agreed."""
-    from torch.testing._comparison import TensorLikePair
-
-    compare_values = TensorLikePair._compare_values
-
-    @functools.wraps(compare_values)
-    def compare_known_values(pair: Any, actual: Any, expected: Any) -> None:
-        if not passes_over(escapes, actual, expected):
-            compare_values(pair, actual, expected)
-
-    TensorLikePair._compare_values = compare_known_values  # type: ignore[method-assign,assignment]
+    torch_names.compare_values_unless(functools.partial(passes_over, escapes))
 
 
 def adapt_numpy(escapes: Escapes, numpy: Any) -> None:

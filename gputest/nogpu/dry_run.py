@@ -1,10 +1,10 @@
-"""Turns each cuTile launch into a compile for every target, and keeps count of what happened."""
+"""Turns each launch into a compile for every target, and keeps count of what happened."""
 
 import contextlib
 import functools
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -19,7 +19,7 @@ from gputest.nogpu.escapes import Escape, Escapes, Kind
 from gputest.nogpu.guesses import plain
 from gputest.nogpu.refusals import ChildRefusals
 from gputest.nogpu.wording import NEEDS_A_DEVICE
-from gputest.toolchains.cutile import internals
+from gputest.toolchains.registry import TOOLCHAINS
 
 if TYPE_CHECKING:
     from gputest.nogpu.unknown import UnknownValues
@@ -44,6 +44,7 @@ class Doings:
 class DryRun:
     #: The one that stands in for this process's driver.
     installed: ClassVar["DryRun | None"] = None
+    refusal = NEEDS_A_DEVICE
 
     def __init__(self, archs: Sequence[Arch], pretends: bool = False) -> None:
         self._pretends = pretends
@@ -61,10 +62,17 @@ class DryRun:
 
     def install(self) -> None:
         DryRun.installed = self
-        internals.use_driver(self._driver.entry_point, NEEDS_A_DEVICE)
-        internals.answer_capability(lambda: self._driver.current.capability)
         when_imported("torch", self._answer_queries)
-        when_imported("cuda.tile", self._wrap_launch)
+        for toolchain in TOOLCHAINS:
+            toolchain.launch_on(self)
+
+    @property
+    def driver_entry_point(self) -> int:
+        return self._driver.entry_point
+
+    @property
+    def target(self) -> Arch:
+        return self._driver.current
 
     def watch_children(self, invitations: Invitations, scratch: str) -> None:
         self._child_refusals = ChildRefusals(invitations, scratch)
@@ -124,10 +132,13 @@ class DryRun:
         else:
             self.asks.watch(torch.cuda, *_QUESTIONS)
             self.asks.watch(torch.accelerator, *_QUESTIONS)
-        # A suite that does not use cuTile has nothing to compile, and keeps the real torch.
-        when_imported("cuda.tile", lambda _: self._stand_in_for_tensors())
+        # A suite that uses no toolchain has nothing to compile, and keeps the real torch.
+        for toolchain in TOOLCHAINS:
+            when_imported(toolchain.library, lambda _: self._stand_in_for_tensors())
 
     def _stand_in_for_tensors(self) -> None:
+        if self._unknown:
+            return
         from gputest.nogpu import tensors, torch_cuda
         from gputest.nogpu.unknown import UnknownValues
 
@@ -156,34 +167,28 @@ class DryRun:
 
             self._on_the_host[:] = left_on_the_host(arguments)
 
-    def _wrap_launch(self, cutile: Any) -> None:
-        real_launch = cutile.launch
-
-        @functools.wraps(real_launch)
-        def launch(stream: Any, /, *args: Any, **kwargs: Any) -> None:
-            __tracebackhide__ = True
-            args = tuple(tuple(map(plain, each)) if type(each) is tuple else each for each in args)
-            with self._lock:
-                had_launched = self.doings.launched
-                self._look_for_host_tensors(args)
-                self._driver.is_launching = True
-                try:
-                    for target in self._targets:
-                        self._driver.current = target
-                        real_launch(getattr(stream, "cuda_stream", stream), *args, **kwargs)
-                except Exception as error:
-                    self.doings.launched = had_launched
-                    self.doings.launch_errors.append(error)
-                    if self._driver.current != self._targets[0]:
-                        error.add_note(
-                            f"It compiles for {self._targets[0]}, not for {self._driver.current}."
-                        )
-                    raise
-                finally:
-                    self._driver.is_launching = False
-                    self._on_the_host.clear()
-                    self._driver.current = self._targets[0]
-                if self._unknown:
-                    self._unknown.launched(args)
-
-        cutile.launch = launch
+    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> None:
+        __tracebackhide__ = True
+        args = tuple(tuple(map(plain, each)) if type(each) is tuple else each for each in arguments)
+        with self._lock:
+            had_launched = self.doings.launched
+            self._look_for_host_tensors(args)
+            self._driver.is_launching = True
+            try:
+                for target in self._targets:
+                    self._driver.current = target
+                    once(*args)
+            except Exception as error:
+                self.doings.launched = had_launched
+                self.doings.launch_errors.append(error)
+                if self._driver.current != self._targets[0]:
+                    error.add_note(
+                        f"It compiles for {self._targets[0]}, not for {self._driver.current}."
+                    )
+                raise
+            finally:
+                self._driver.is_launching = False
+                self._on_the_host.clear()
+                self._driver.current = self._targets[0]
+            if self._unknown:
+                self._unknown.launched(args)

@@ -12,6 +12,7 @@ import torch
 
 from gputest.nogpu.storages import mark_unknown
 from gputest.nogpu.wording import HUGE_VALUES, NEEDS_A_DEVICE
+from gputest.private import torch_names
 
 MAX_ELEMENTS = 1 << 26
 
@@ -80,7 +81,9 @@ def without_values(func: Callable[..., Any], name: str, args: Any, kwargs: dict[
             raise
         raise RuntimeError(f"{name} on so large a tensor: {NEEDS_A_DEVICE}") from None
     results = list(result) if isinstance(result, tuple | list) else [result]
-    if not results or not all(torch.is_tensor(each) and not each._is_view() for each in results):
+    if not results or not all(
+        torch.is_tensor(each) and not torch_names.is_view(each) for each in results
+    ):
         return func(*args, **kwargs)
     unfilled = [
         originals[id(each)] if id(each) in originals else _unfilled_like(each) for each in results

@@ -2,7 +2,6 @@
 
 import atexit
 import dis
-import functools
 import os
 import re
 import subprocess
@@ -13,6 +12,8 @@ from gputest.children.invitations import Invitations
 from gputest.debug import log_swallowed, swallow
 from gputest.nogpu.sources import entries_of
 from gputest.nogpu.wording import NEEDS_A_DEVICE
+from gputest.private import torch_names
+from gputest.toolchains.registry import TOOLCHAINS
 
 # How torch, Triton, CuPy, JAX, Numba and the CUDA runtime say that there is no device.
 NO_DEVICE = re.compile(
@@ -109,7 +110,7 @@ class ChildRefusals:
     def __init__(self, invitations: Invitations, scratch: str) -> None:
         self._file = os.path.join(scratch, f"refusals-{os.getpid()}")
         invitations.call_on_import("torch", _tell_of_torchs, file=self._file)
-        for library in ("torch", "cuda.tile"):
+        for library in ("torch", *(each.library for each in TOOLCHAINS)):
             invitations.call_on_import(library, _tell_of_a_fatal_one, file=self._file)
 
     def count(self) -> int:
@@ -134,17 +135,4 @@ def _tell_of_a_fatal_one(file: str) -> None:
 
 
 def _tell_of_torchs(file: str) -> None:
-    """Until CUDA has started, each use of a GPU goes through `_lazy_init`."""
-    cuda = sys.modules.get("torch.cuda")
-    if (start_cuda := getattr(cuda, "_lazy_init", None)) is None:
-        return
-
-    @functools.wraps(start_cuda)
-    def lazy_init() -> None:
-        try:
-            start_cuda()
-        except Exception:
-            _tell(file)
-            raise
-
-    vars(cuda)["_lazy_init"] = lazy_init
+    torch_names.when_cuda_fails_to_start(lambda: _tell(file))

@@ -15,10 +15,12 @@ from types import CodeType, FrameType, TracebackType
 from typing import NamedTuple
 
 from gputest.debug import log_swallowed
+from gputest.toolchains.registry import TOOLCHAINS
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
-_LIBRARIES = ("_pytest.", "pluggy.", "execnet.", "torch.", "numpy.", "cuda.tile.")
+_LIBRARIES: tuple[str, ...] = ("_pytest.", "pluggy.", "execnet.", "torch.", "numpy.")
+_LIBRARIES += tuple(f"{each.library}." for each in TOOLCHAINS)
 _EXPLAINERS = ("_pytest._io.", "_pytest._code.", "_pytest.assertion.")
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD = sysconfig.get_path("stdlib")

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from gputest.nogpu.guesses import Guess
+from gputest.private import torch_names
 
 _ON_DEVICE = "_gputest_on_device"
 _PINNED = "_gputest_pinned"
@@ -15,7 +16,7 @@ _LACKING = "_gputest_lacking"
 def storage_of(value: object) -> object:
     if not isinstance(value, torch.Tensor):
         return None
-    with torch._C.DisableTorchFunction():
+    with torch_names.without_torch_functions():
         try:
             return value.untyped_storage()
         except (RuntimeError, NotImplementedError):  # Sparse and wrapped tensors have none.
@@ -54,7 +55,7 @@ def left_on_the_host(arguments: object) -> list[object]:
     """The storages that a GPU could not reach, if others among these are on the device."""
     tensors = list(tensors_in(arguments))
     # Inside a custom operator, new tensors are not seen.
-    if not (torch._C._is_torch_function_mode_enabled() and any(map(is_on_device, tensors))):
+    if not (torch_names.is_within_a_mode() and any(map(is_on_device, tensors))):
         return []
     storages = [storage_of(tensor) for tensor in tensors if not is_on_device(tensor)]
     return [storage for storage in storages if not getattr(storage, _PINNED, False)]

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _device as default_device
 
 from gputest.nogpu import huge
 from gputest.nogpu.storages import (
@@ -24,6 +23,7 @@ from gputest.nogpu.storages import (
 )
 from gputest.nogpu.unknown import READS, UnknownValues
 from gputest.nogpu.wording import HUGE_VALUES, NEEDS_A_DEVICE
+from gputest.private import torch_names
 
 _CUDA = torch.device("cuda", 0)
 _NOT_ON_THE_HOST = re.compile(r"not implemented for '\w+'|'CPU' backend|DefaultCPUAllocator")
@@ -79,10 +79,7 @@ class HostTensors(TorchFunctionMode):
 
     def install(self) -> None:
         self.__enter__()  # type: ignore[no-untyped-call]
-        function: Any = torch.autograd.function.BackwardCFunction
-        for name in ("apply", "apply_boxed"):
-            if hasattr(function, name):
-                setattr(function, name, self._within_mode(getattr(function, name)))
+        torch_names.wrap_custom_backward(self._within_mode)
 
         start = threading.Thread.start
 
@@ -159,8 +156,8 @@ class HostTensors(TorchFunctionMode):
         inputs = [tensor for value in (*args, *kwargs.values()) for tensor in tensors_in(value)]
         from_device = any(map(is_on_device, inputs))
         device = kwargs.get("device")
-        if device is None and func in default_device._device_constructors():
-            device = default_device.CURRENT_DEVICE
+        if device is None:
+            device = torch_names.default_device_for(func)
         to_device = from_device if device is None else names_cuda(device)
         if device is None and name in ("tensor", "as_tensor") and args:
             to_device = is_on_device(args[0])  # A list goes to the host, whatever is in it.
@@ -238,13 +235,12 @@ def export_as_device_memory(
     ordinal: Callable[[], int], except_for: list[object], on_export: Callable[[torch.Tensor], None]
 ) -> None:
     """Makes the DLPack capsules that cuTile asks torch for say that they are on the GPU."""
-    export = torch._C._to_dlpack
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
     cuda_device_type = 2
 
-    def to_dlpack(*args: Any, **kwargs: Any) -> Any:
+    def to_dlpack(export: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         capsule = export(*args, **kwargs)
         if any(storage is storage_of(args[0]) for storage in except_for):
             return capsule
@@ -255,4 +251,4 @@ def export_as_device_memory(
             (ctypes.c_int * 2).from_address(after_data_pointer)[:] = [cuda_device_type, ordinal()]
         return capsule
 
-    torch._C._to_dlpack = to_dlpack
+    torch_names.wrap_dlpack_export(lambda export: functools.partial(to_dlpack, export))

@@ -15,7 +15,7 @@ from gputest.selection.needs import Needs
 from gputest.selection.samples import SampleSize
 
 if TYPE_CHECKING:
-    from gputest.toolchains.cutile.compiler import Compiler
+    from gputest.toolchains.compiler import Compiler
 
 T = TypeVar("T")
 
@@ -68,8 +68,8 @@ def needs_of(item: pytest.Item, marks: list[pytest.Mark]) -> Needs:
 def why_compiler_falls_short(
     item: pytest.Item, mark: pytest.Mark, compiler: "Compiler | None"
 ) -> str | None:
-    from gputest.toolchains.cutile import internals
-    from gputest.toolchains.cutile.compiler import parse_release
+    from gputest.toolchains import registry
+    from gputest.toolchains.compiler import parse_release
 
     if mark.name == "use_mlir":
         if compiler and compiler.disassembler:
@@ -82,7 +82,7 @@ def why_compiler_falls_short(
         return f"{needed}; found none"
     if compiler.release < release:
         return f"{needed}; found {compiler.version or 'one that tells no version'}"
-    if not internals.can_target_release(release):
+    if not registry.DEFAULT.can_target(release):
         return f"{needed}, and cuTile's dev features for it; found a cuTile without them"
     return None
 

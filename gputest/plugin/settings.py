@@ -56,12 +56,13 @@ class Settings:
             return self.plan.machine
         from gputest.hardware.devices import detect_devices
         from gputest.plan import Machine, Mode
-        from gputest.toolchains.cutile.compiler import find_compiler
+        from gputest.toolchains import registry
 
         # Nothing pins the process to another GPU than CUDA's first.
         devices = detect_devices()
         mode = Mode.GPU if devices.gpus else Mode.COMPILE
-        return Machine(mode, replace(devices, gpus=devices.gpus[:1]), (), find_compiler())
+        compiler = registry.DEFAULT.find_compiler()
+        return Machine(mode, replace(devices, gpus=devices.gpus[:1]), (), compiler)
 
 
 def wants_seeded_inputs(config: pytest.Config) -> bool:

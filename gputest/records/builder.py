@@ -126,7 +126,7 @@ class RecordBuilder:
                 result.target = target
         earlier = self._earlier_passes.get(result.nodeid, result)
         self.record.tests[index] = min(
-            result, earlier, key=lambda each: _WEIGHT.index(each.outcome)
+            result, earlier, key=lambda each: (_WEIGHT.index(each.outcome), not each.stopped)
         )
 
     @property

@@ -27,6 +27,7 @@ _RARE_FIELDS: dict[type, tuple[str, ...]] = {
         "compiling",
         "last_passed",
         "fixture_seed",
+        "input_seed",
         "part",
         "arch",
     ),
@@ -42,7 +43,7 @@ def encode(value: object) -> str:
 def _fields(value: Any) -> dict[str, object]:
     fields = {name: getattr(value, name) for name in value.__dataclass_fields__}
     for name in _RARE_FIELDS.get(type(value), ()):
-        if not fields[name] and (name != "part" or fields[name] is None):
+        if not fields[name] and (name not in ("part", "input_seed") or fields[name] is None):
             del fields[name]
     return fields
 

@@ -41,7 +41,8 @@ def add_results(failures: OpenFailures, record: Record, results: Iterable[Result
 def add_all(failures: OpenFailures, more: OpenFailures) -> None:
     for nodeid, news in more.items():
         by_time = sorted([*failures.pop(nodeid, ()), *news], key=lambda each: each.since)
-        failures[nodeid] = list({replace(each, since=0.0): each for each in by_time}.values())
+        latest = {replace(each, since=0.0, seed=None): each for each in by_time}
+        failures[nodeid] = list(latest.values())
 
 
 def _opened_by(record: Record, result: Result) -> list[OpenFailure]:
@@ -52,13 +53,15 @@ def _opened_by(record: Record, result: Result) -> list[OpenFailure]:
         archs = [record.arch_of(result)]
     elif run.arch and (way is Way.COMPILE_ONLY or result.cause is Cause.COMPILE_ERROR):
         archs = [*run.arch]  # A result does not say for which of them it failed.
-    return [OpenFailure(way, arch, tool, _began(run)) for arch in archs]
+    seed = run.seed if result.input_seed is None else result.input_seed
+    return [OpenFailure(way, arch, tool, _began(run), seed) for arch in archs]
 
 
 def _clears(record: Record, result: Result, failure: OpenFailure) -> bool:
     run = record.run_of(result)
     if (
-        failure.arch not in (None, *_archs_checked(record, result))
+        result.stopped
+        or failure.arch not in (None, *_archs_checked(record, result))
         or failure.sanitize not in (None, run.options.sanitize)
         or _began(run) < failure.since <= time.time()  # Records may be merged in any order.
     ):

@@ -27,6 +27,8 @@ class OpenFailure:
     sanitize: str | None = None
     #: When the run began, in seconds since the epoch.
     since: float = 0.0
+    #: What its inputs were drawn from. It runs again on those, since others may pass.
+    seed: int | None = None
 
 
 #: By node id, the oldest first.

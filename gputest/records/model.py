@@ -108,6 +108,8 @@ class Result:
     last_passed: str | None = None
     #: Its worker's, if a wider fixture there drew from `random`.
     fixture_seed: int = 0
+    #: What its inputs were drawn from, if not the run's seed: an open failure keeps its own.
+    input_seed: int | None = None
     #: In a merged record: the index among `parts` of the run that it is from, and its GPU's kind.
     part: int | None = None
     arch: str | None = None
@@ -122,6 +124,11 @@ class Result:
         if self.cause in (Cause.TIMEOUT, Cause.CRASH):
             return None
         return max(0.0, self.duration - self.compiling)
+
+    @property
+    def stopped(self) -> bool:
+        """For want of a GPU, before its end. The lines after that were not checked."""
+        return self.outcome is Outcome.COMPILED and STOPPED_AT in self.headline
 
     @property
     def was_skipped(self) -> bool:

@@ -40,7 +40,7 @@ class TaskFinished:
 
 
 @dataclass(frozen=True)
-class TaskLost:
+class LossOfTask:
     index: int
     #: None for a usage error, which is shown once for all tasks.
     why: str | None
@@ -52,4 +52,4 @@ class SlurmTrouble:
     message: str
 
 
-News = Submitted | Queued | Selected | Results | TaskFinished | TaskLost | SlurmTrouble
+News = Submitted | Queued | Selected | Results | TaskFinished | LossOfTask | SlurmTrouble

@@ -56,7 +56,7 @@ class ArrayProgress:
             case news.TaskFinished(index, record):
                 self._add(index, record.tests)
                 self._rows[index].state, self._rows[index].has_ended = "done", True
-            case news.TaskLost(index, why, again):
+            case news.LossOfTask(index, why, again):
                 self._rows[index].state, self._rows[index].has_ended = "failed", True
                 if why is not None:
                     plan = "Submitting it again." if again else "Giving up on it."

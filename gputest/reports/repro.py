@@ -32,6 +32,8 @@ def repro_line(record: Record, result: Result) -> str:
     words = ["--sample-seed", str(record.seed)]
     if result.fixture_seed:
         words += ["--fixture-seed", str(result.fixture_seed)]
+    if result.input_seed is not None:
+        words += ["--input-seed", str(result.input_seed)]
     if record.gpu:
         words.append("--failed-on-gpu")
     if options.bundled:

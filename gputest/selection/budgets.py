@@ -11,7 +11,7 @@ from gputest.selection.seeds import stable_hash
 
 
 class Past(NamedTuple):
-    """A case's latest turn."""
+    """A case's latest result."""
 
     when: float
     failed: bool
@@ -23,7 +23,7 @@ class Past(NamedTuple):
 
 
 def with_failures(past: Mapping[str, Past], failing: Iterable[str]) -> dict[str, Past]:
-    """A failure is open whatever its latest turn was, such as a skip, and also if it had none."""
+    """A failure is open whatever its latest result was, such as a skip, and also if it had none."""
     unknown = Past(0.0, True, None, 0.0, "")
     return {**past, **{name: past.get(name, unknown)._replace(failed=True) for name in failing}}
 

@@ -141,7 +141,7 @@ class JobArray:
                 self._follow(task.shard.index, latest)
             ending = latest.ending = self._ending_of(latest)
             if isinstance(ending, TaskLost) and len(task.tries) <= self._settings.resubmissions:
-                self._tell(news.TaskLost(task.shard.index, ending.why, again=True))
+                self._tell(news.LossOfTask(task.shard.index, ending.why, again=True))
                 again.append(task)
             elif ending is not None:
                 self._end(task, ending)
@@ -190,7 +190,7 @@ class JobArray:
             self._tell(news.TaskFinished(index, ending.record))
         else:
             why = ending.why if isinstance(ending, TaskLost) else None
-            self._tell(news.TaskLost(index, why, again=False))
+            self._tell(news.LossOfTask(index, why, again=False))
 
     def _cancel(self) -> None:
         latest = [task.tries[-1] for task in self._open]

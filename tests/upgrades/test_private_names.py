@@ -2,39 +2,37 @@
 
 import functools
 import importlib
+import re
+import sys
+import types
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
-from gputest.private import pytest_names
+from gputest.cache.compile_cache import CompileCache
+from gputest.cache.store import KernelStore
+from gputest.private import pytest_benchmark_names, pytest_names
 from gputest.toolchains.cutile import internals as cutile
 from gputest.toolchains.cutile.compiler import find_compiler
+from gputest.toolchains.cutile.jit_hooks import JitHooks
 
-NAMES = [
-    "_pytest.capture:TemporaryFile",
-    "_pytest.junitxml:LogXML.pytest_internalerror",
-    "_pytest.runner:SetupState.teardown_exact",
-    "_pytest.runner:call_and_report",
-    "_pytest.skipping:evaluate_skip_marks",
-    "_pytest.assertion.rewrite:AssertionRewritingHook._warn_already_imported",
-    "xdist.remote:setup_config",
-    "xdist.remote:getinfodict",
-    "xdist.workermanage:NodeManager.setup_node",
-    "execnet.gateway:RInfo",
-    "execnet.gateway_base:BaseGateway._thread_receiver",
-    "execnet.gateway_base:Message.GATEWAY_TERMINATE",
-    "cuda.tile._cext:default_tile_context.config",
-    "cuda.tile._cext:get_compute_capability",
-    "cuda.tile._compile:cache_lookup",
-    "cuda.tile._compile:compile_cubin",
-    "cuda.tile._compile:get_sm_arch.__wrapped__",
-    "cuda.tile._context:init_context_config_from_env",
-]
+ROOT = Path(__file__).parents[2]
+#: The page lists each as `module:attribute`, so a patch cannot be documented and left untested.
+NAMES = re.findall(r"`([\w.]+:[\w.]+)`", (ROOT / "docs/internals/patches.md").read_text())
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_name_is_still_there(name):
     module, _, path = name.partition(":")
     assert functools.reduce(getattr, path.split("."), importlib.import_module(module)) is not None
+
+
+def test_the_page_lists_every_private_name_in_the_files_that_hold_them():
+    files = [*ROOT.glob("gputest/private/*.py"), *ROOT.glob("gputest/toolchains/*/*.py")]
+    page = (ROOT / "docs/internals/patches.md").read_text()
+    used = re.findall(r"(?<!self)\.(_[a-zA-Z]\w*)", "".join(map(Path.read_text, files)))
+    assert {name for name in used if not re.search(rf"\b{name}\b", page)} == set()
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -49,6 +47,12 @@ def test_pytests_objects_still_have_their_fields(request, everywhere, dtype, siz
     assert list(pytest_names.ids_by_axis(request.node)) == ["f16", "4"]
     assert pytest_names.option_takes_value(request.config, "-k")
     assert not pytest_names.option_takes_value(request.config, "-x")
+    assert [each.argname for each in pytest_names.wider_fixtures_of(request.node)] == ["everywhere"]
+    assert pytest_names.ini_types(pytest_names.parser_of(request.config))["testpaths"] == "args"
+    assert pytest_names.ini_setting(request.config, "testpaths") == ["tests"]
+    assert request.node._request is request and request.node._report_sections is not None
+    assert request.session._setupstate.stack
+    assert request.config.pluginmanager.get_plugin("capturemanager")._global_capturing
     assert pytest_names.mark_filter("parametrize and not slow")(request.node)
 
 
@@ -59,3 +63,50 @@ def test_we_find_the_compiler_that_cutile_uses():
     assert cutile.is_compile_error(TileTypeError)
     assert cutile.can_target_release((13, 1))
     assert not cutile.can_target_release((99, 0))
+
+
+def test_cutiles_functions_still_take_the_arguments_that_the_cache_passes(monkeypatch, tmp_path):
+    import cuda.tile as ct
+    from cuda.tile import _compile
+
+    for name in ("compile_cubin", "cache_lookup", "_get_bytecode"):
+        monkeypatch.setattr(_compile, name, getattr(_compile, name))
+    monkeypatch.setattr(ct.kernel, "_compile", plain := ct.kernel._compile)
+    notes = []
+    JitHooks(CompileCache(KernelStore(tmp_path), print, notes.append)).install(False)
+    assert not notes
+    assert ct.kernel._compile is not plain
+
+
+def test_pytest_benchmarks_fixture_still_has_its_fields(benchmark):
+    assert benchmark._min_rounds and benchmark._max_time and benchmark._timer
+    benchmark.disabled = False
+    benchmark.pedantic(lambda: None)
+    revived = pytest_benchmark_names.revive(benchmark.stats.as_dict())
+    assert revived.stats.median == benchmark.stats.stats.median
+    benchmark.stats.fixture._add_stats.__self__.clear()  # So that no table is printed.
+
+
+def test_pytest_covs_plugin_still_has_its_fields(project):
+    source = """
+    from gputest.private.pytest_cov_names import cov_plugin_of
+
+    def test_a(pytestconfig):
+        plugin = cov_plugin_of(pytestconfig)
+        plugin.forget_failed_workers()
+        assert plugin.is_measuring and plugin.coverage.get_data and plugin.folder.is_dir()
+    """
+    project.tests(source).pytest("--cov=.").expect(0)
+
+
+def test_an_import_of_a_loaded_module_still_asks_whether_it_is_initialising():
+    asked = []
+
+    class Spec:
+        _initializing = property(lambda _: asked.append(True))
+
+    module = types.ModuleType("already_there")
+    module.__spec__ = Spec()
+    with mock.patch.dict(sys.modules, already_there=module):
+        __import__("already_there")
+    assert asked

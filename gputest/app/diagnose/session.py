@@ -94,7 +94,7 @@ def _add_diagnosis(
                 diagnosis.notes.append("It failed once, among the other tests that were named.")
         except Unfinished as reason:
             gaps.append(str(reason))
-    diagnosis.notes += [f"This diagnosis is not whole. {gap}" for gap in gaps]
+    diagnosis.notes += [f"This diagnosis is incomplete. {gap}" for gap in gaps]
     diagnosis.runs = experiments.runs if experiments else 1
     if interruption.signal:
         record.stop_reason, record.complete = f"Interrupted by {interruption.signal}.", False

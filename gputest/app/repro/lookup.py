@@ -85,6 +85,10 @@ def recall(
             for each in _results_like(run, record)
             if each.outcome.went_wrong and (not nodeids or _is_named(each, nodeids))
         }
+        if request.sample_seed in (None, run.seed):
+            drawn = ((each.nodeid, each.input_seed) for each in _results_like(run, record))
+            own_seeds = tuple((nodeid, seed) for nodeid, seed in drawn if seed is not None)
+            request = replace(request, input_seeds=own_seeds)
         replays = record_file is not None and not (nodeids or _chooses_anew(request, run))
         archs = _archs_of(record, run, set(failures) if nodeids else set())
         request = _with_options_of(run, request, config, archs, whole_sample=not nodeids)

@@ -18,7 +18,7 @@ def compile_(**options: Any) -> int:
     """Build the selected tests' kernels into the cache. Needs no GPU.
 
     It makes one pass for each architecture, as though that GPU were present, and uses the lane's
-    next seed without spending it.
+    next seed, and leaves it for the next run.
     """
     from gputest.app.run import run_tests
 

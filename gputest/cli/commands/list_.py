@@ -22,7 +22,7 @@ from gputest.cli.options import (
 def list_(as_json: bool, **options: Any) -> int:
     """Show what a run would select, and why the rest is left out.
 
-    It uses the lane's next seed without spending it.
+    It uses the lane's next seed, and leaves it for the next run.
     """
     from gputest.app.run import list_tests
 

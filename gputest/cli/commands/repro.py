@@ -16,6 +16,7 @@ from gputest.cli.options import (
 from gputest.errors import UsageError
 from gputest.quantities import parse_duration
 from gputest.records.model import Command
+from gputest.selection.seeds import parse_seed
 
 
 def _parse_variables(
@@ -66,6 +67,12 @@ def _parse_variables(
     type=click.IntRange(0, 2**32),
     metavar="N",
     help="Let wider fixtures draw from `random` what they drew on that worker.",
+)
+@click.option(
+    "--input-seed",
+    metavar="S",
+    callback=checked(parse_seed),
+    help="Draw the test's own inputs from this seed, as for a failure that was already open.",
 )
 @click.option("--kept", metavar="KEY", help="Use the values that this machine kept of a run.")
 @click.option("--failed-on-gpu", is_flag=True, help="Without a GPU, never exit with 0.")

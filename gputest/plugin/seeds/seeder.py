@@ -34,6 +34,8 @@ class _Stream:
     derived: States
     #: Tells workers apart, for `random`.
     fixture_seed: int = 0
+    #: In place of the run's.
+    seed: int | None = None
 
 
 class Seeding:
@@ -44,6 +46,8 @@ class Seeding:
         #: Wider fixtures often draw a port or a name from `random`, which workers must not share.
         self.fixture_seed = 0
         self.on_fixture_seed_used: Callable[[], None] = lambda: None
+        #: The seed of the test under way, if it has its own.
+        self.input_seed: int | None = None
         self._generators = Generators(self._seed_library, self._suite_seeded)
         self._stream: _Stream | None = None
         self._imports = ImportSeeds()
@@ -85,7 +89,8 @@ class Seeding:
         elif library == "random" and stream.fixture_seed:
             generator.seed(stable_hash(self._seed, stream.name, stream.fixture_seed))
         else:
-            generator.seed(stable_hash(self._seed, stream.name))
+            seed = self._seed if stream.seed is None else stream.seed
+            generator.seed(stable_hash(seed, stream.name))
 
     def _suite_seeded(self, library: str, state: Callable[[], State]) -> None:
         if self._under_way:
@@ -157,7 +162,7 @@ class Seeding:
             self._test_is_seeded = True
             states = self._states_of(item.path) | self._by_hooks
             resumed = after(states, self._draws_of(self._fixtures_in_order()))
-            self._start(_Stream(portable_name(item), resumed, {}))
+            self._start(_Stream(portable_name(item), resumed, {}, seed=self.input_seed))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self) -> Generator[None, Any, Any]:

@@ -4,12 +4,11 @@ A worker would write only its own, and none at all if it crashed.
 """
 
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import pytest
 
-from gputest.private.pytest_benchmark_names import SESSION
+from gputest.private import pytest_benchmark_names
 from gputest.runner.protocol.names import TIMINGS
 
 
@@ -35,17 +34,11 @@ class BenchController:
 
     @property
     def _session(self) -> Any:
-        return self._config.pluginmanager.get_plugin(SESSION)
+        return pytest_benchmark_names.session_of(self._config)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        from pytest_benchmark.stats import Metadata
-
         if timings := getattr(report, TIMINGS, None):
-            fixture = SimpleNamespace(**timings, has_error=False, cprofile_stats=None)
-            kind: Any = Metadata
-            revived = kind(fixture, fixture.stats["iterations"], fixture.options)
-            revived.stats.data = fixture.stats["data"]
-            self._session.benchmarks.append(revived)
+            self._session.benchmarks.append(pytest_benchmark_names.revive(timings))
 
     def pytest_sessionfinish(self) -> None:
         """Its table would repeat gputest's, unless it was asked for more."""

@@ -19,7 +19,7 @@ from gputest.runner.protocol.names import PRELOADED_FILES, WORKER_COVERAGE
 from gputest.runner.server.preload import Preloaded
 
 
-class Measuring:
+class ControllerCoverage:
     def __init__(
         self, plan: Plan, preloaded: Preloaded, emit: Callable[[events.Event], None]
     ) -> None:
@@ -37,7 +37,7 @@ class Measuring:
         options = config.known_args_namespace
         if not getattr(options, "cov_source", None) or options.no_cov:
             return
-        config.pluginmanager.register(self, "gputest-measuring")
+        config.pluginmanager.register(self, "gputest-coverage")
         options.cov_append |= not self._plan.first_pass
         if self._plan.shard is not None:
             self._measure_apart(options.cov_config, options.cov_append)
@@ -55,8 +55,10 @@ class Measuring:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config, plan = session.config, self._plan
-        self._plugin = plugin = cov_plugin_of(config)
-        self._folder = Path(plugin.cov_controller.topdir)
+        plugin = cov_plugin_of(config)
+        assert plugin is not None
+        self._plugin = plugin
+        self._folder = plugin.folder
         self._fail_under = float(plugin.options.cov_fail_under or 0)
         if plan.shard is not None or plan.machine.pretends or plan.list_only:
             plugin.options.cov_fail_under = None
@@ -78,7 +80,7 @@ class Measuring:
         if not self._preloaded.modules:
             return {}
         # This lists the files under `source` whether or not they have run.
-        listed = self._plugin.cov_controller.cov.get_data().measured_files()
+        listed = self._plugin.coverage.get_data().measured_files()
         sources = {os.path.realpath(self._folder / file) for file in listed}
         inside, measured = os.path.join(os.path.realpath(project), ""), {}
         for name in self._preloaded.modules:
@@ -98,7 +100,7 @@ class Measuring:
     def pytest_testnodedown(self, error: object) -> Generator[None, Any, Any]:
         result = yield
         # pytest-cov would say that it is not installed there, and that all the data is lost.
-        self._plugin.cov_controller.failed_workers.clear()
+        self._plugin.forget_failed_workers()
         if error:
             self._emit(events.Noted("Coverage lacks the last test of each worker that died."))
         return result
@@ -107,7 +109,7 @@ class Measuring:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> Generator[None, Any, Any]:
         result = yield
-        data = self._plugin.cov_controller.cov.get_data()
+        data = self._plugin.coverage.get_data()
         measured = measurements_in(data, self._folder, self._plan.root)
         measured.fail_under = self._fail_under
         measured.precision = self._plugin.options.cov_precision

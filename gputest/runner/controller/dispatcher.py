@@ -332,8 +332,8 @@ class Dispatcher:
     def _conclude(
         self, worker: Worker, test: RunningTest, result: Result, cost: events.Cost
     ) -> None:
-        if worker.used_fixture_seed:
-            result.fixture_seed = worker.fixture_seed
+        result.fixture_seed = worker.fixture_seed if worker.used_fixture_seed else 0
+        result.input_seed = self._plan.input_seed_of(result.nodeid)
         result.started = round(test.began_at - self._plan.began, 3)
         # A test's threads or processes may have compiled side by side.
         result.compiling = round(min(cost.compiling, result.duration), 3)

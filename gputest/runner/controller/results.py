@@ -9,6 +9,8 @@ from gputest.records.model import Attempt, Cause, Outcome, Result
 from gputest.runner.protocol.files import Remains
 from gputest.runner.protocol.messages import PhaseEnded
 
+_MAKE_UP_FOR_A_FAILURE = (Outcome.PASSED, Outcome.XPASSED, Outcome.COMPILED)
+
 
 def _paragraphs(*texts: str) -> str:
     return "\n\n".join(text.strip("\n") for text in texts if text.strip())
@@ -34,7 +36,10 @@ def result_of(nodeid: str, worker: str, phases: Sequence[PhaseEnded]) -> Result 
         message = _paragraphs(worst.headline, _tracebacks(failures), phases[-1].output)
         outcome = Outcome.ERROR if is_error else Outcome.FAILED
         return Result(nodeid, outcome, cause, worker, duration, message, worst.when)
-    deciding = [phase for phase in whole if phase.when != "teardown"]
+    # A teardown decides only if it launched, or had to stop, where launches are only compiled.
+    deciding = [
+        each for each in whole if each.when != "teardown" or each.outcome is Outcome.COMPILED
+    ]
     if not deciding or (last := deciding[-1]).outcome is None:
         return None
     if last.when == "setup" and last.outcome is Outcome.PASSED:
@@ -126,7 +131,8 @@ class Retries:
         else:
             before = tries.latest[0]
             really_failed = before.outcome.is_bad and not _was_crowded_out(tries.latest[1])
-            if really_failed and result.outcome in (Outcome.SKIPPED, Outcome.XFAILED):
+            is_no_pass = result.outcome in (Outcome.SKIPPED, Outcome.XFAILED) or result.stopped
+            if really_failed and is_no_pass:
                 # Only a pass makes up for a failure.
                 result.outcome, result.cause = before.outcome, before.cause
                 result.message = before.message
@@ -144,7 +150,7 @@ class Retries:
         elif result.outcome.is_bad and tries.retries < self._allowed and not is_final:
             tries.retries += 1
         else:
-            if tries.retries and result.outcome in (Outcome.PASSED, Outcome.XPASSED):
+            if tries.retries and result.outcome in _MAKE_UP_FOR_A_FAILURE:
                 result.outcome, result.message = Outcome.FLAKY, tries.earlier[-1].message
             return None
         self._open[result.nodeid] = tries

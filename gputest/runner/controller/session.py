@@ -25,7 +25,7 @@ from gputest.runner.breakdowns import breakdown
 from gputest.runner.clock import WatchClock
 from gputest.runner.controller import command_line, crew_size
 from gputest.runner.controller.bench import BenchController
-from gputest.runner.controller.coverage import Measuring
+from gputest.runner.controller.coverage import ControllerCoverage
 from gputest.runner.controller.dispatcher import Dispatcher
 from gputest.runner.controller.nodes import News, NodeWorkers
 from gputest.runner.controller.placement import Placement
@@ -61,7 +61,7 @@ class ControllerSession:
         self._problems: list[Problem] = []
         self._stop_reason = "The run ended first."
         self._started = False
-        self._measuring = Measuring(plan, preloaded, self.emit)
+        self._coverage = ControllerCoverage(plan, preloaded, self.emit)
 
     def emit(self, event: events.Event) -> None:
         self._outbox.append(event)
@@ -89,7 +89,7 @@ class ControllerSession:
         if self._plan.workers is None and isinstance(in_addopts, int):
             self._plan = replace(self._plan, workers=max(1, in_addopts))
         known.numprocesses = 1  # pytest-cov decides here whether the run is distributed.
-        self._measuring.before_pytest_cov_starts(early_config)
+        self._coverage.before_pytest_cov_starts(early_config)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -157,7 +157,7 @@ class ControllerSession:
         output.write_stacks_to(self._stack_file)
         self._preloaded.shadows.stop()
         config, plan = self._config, self._plan
-        if self._measuring.needs_cold_workers:
+        if self._coverage.needs_cold_workers:
             plan = replace(plan, start_method="spawn")
         self._session, self._started = session, True
         count = self._placement.workers
@@ -192,7 +192,7 @@ class ControllerSession:
             first_workers=first_workers,
         )
         changed = self._preloaded.missed_changes(os.environ)
-        if missed := [name for name in changed if name not in self._preloaded.cutile_settings]:
+        if missed := [name for name in changed if name not in self._preloaded.toolchain_settings]:
             self._dispatcher.start_cold(why_variables_need_a_cold_start(missed))
         self._dispatcher.start_workers()
         self._loop(clock)

@@ -16,13 +16,14 @@ from typing import Any
 from gputest.debug import log_swallowed, swallow
 from gputest.hardware import cuda_driver
 from gputest.runner.server.shadows import Shadows
-from gputest.toolchains.cutile import internals
+from gputest.toolchains import registry
 
 #: Those known to be safe to fork after, in the order of their import.
-LIBRARIES = ("numpy", "torch", "cuda.tile")
+LIBRARIES = ("numpy", "torch", *(each.library for each in registry.TOOLCHAINS))
 
+_BY_PACKAGE = {library.partition(".")[0].encode(): library for library in LIBRARIES}
 _IMPORT = re.compile(
-    rb"""(?:^\s*(?:import|from)\s+|importorskip\(["'])(numpy|torch|cuda)\b""", re.M
+    rb"""(?:^\s*(?:import|from)\s+|importorskip\(["'])(%s)\b""" % b"|".join(_BY_PACKAGE), re.M
 )
 #: Its first call imports hundreds of modules. Only a suite that calls it gains by a head start.
 _COMPARISON = "torch.testing"
@@ -56,9 +57,8 @@ def libraries_imported_by(sources: Iterable[Path], known: Iterable[str]) -> tupl
     for file in sources:
         with swallow(OSError):
             source = file.read_bytes()
-            names = {name.decode() for name in _IMPORT.findall(source)}
-            names |= {_COMPARISON} if _USES_COMPARISON.search(source) else set()
-            found |= {"cuda.tile" if name == "cuda" else name for name in names}
+            found |= {_BY_PACKAGE[name] for name in _IMPORT.findall(source)}
+            found |= {_COMPARISON} if _USES_COMPARISON.search(source) else set()
     return tuple(name for name in (*LIBRARIES, _COMPARISON) if name in found)
 
 
@@ -92,19 +92,20 @@ class Preloaded:
     names_read: set[str] = field(default_factory=set)
     prefixes_read: tuple[str, ...] = ()
     shadows: Shadows = field(default_factory=Shadows)
-    refresh_cutile: Callable[[], None] | None = None
-    cutile_settings: set[str] = field(default_factory=set)
+    #: Each makes a toolchain read its settings again, from these variables.
+    refreshers: list[Callable[[], None]] = field(default_factory=list)
+    toolchain_settings: set[str] = field(default_factory=set)
     scratch: str | None = None
 
     def start_process(self) -> None:
         """Gives a fork what a new process would have: its own settings, folder and entropy."""
-        if self.refresh_cutile is not None:
+        for refresh in self.refreshers:
             usual, tempfile.tempdir = tempfile.tempdir, self.scratch
             try:
-                self.refresh_cutile()
+                refresh()
             finally:
                 tempfile.tempdir = usual
-        for name in self.cutile_settings:
+        for name in self.toolchain_settings:
             self.environment[name] = os.environ.get(name, "")
         if torch := sys.modules.get("torch"):
             torch.default_generator.seed()
@@ -149,14 +150,12 @@ def preload(libraries: Sequence[str]) -> Preloaded:
             if cuda_driver.is_initialised():
                 raise UnsafeToFork(f"importing {name} initialises CUDA")
             preloaded.modules = frozenset(sys.modules) - before
+        _prepare_toolchains(preloaded)
+        preloaded.modules = frozenset(sys.modules) - before
     preloaded.environment, preloaded.prefixes_read = dict(os.environ), _prefixes_read_natively()
-    if "cuda.tile" in sys.modules:
-        try:
-            preloaded.refresh_cutile = internals.environment_refresher()
-            with _noting_variables_read(preloaded.cutile_settings):
-                preloaded.refresh_cutile()
-        except (ImportError, AttributeError, TypeError):
-            raise UnsafeToFork("this cuTile release keeps its settings elsewhere") from None
+    with _noting_variables_read(preloaded.toolchain_settings):
+        for refresh in preloaded.refreshers:
+            refresh()
     preloaded.shadows = Shadows(preloaded.modules, libraries)
     return preloaded
 
@@ -184,9 +183,17 @@ def _import(name: str) -> None:
     if name == _COMPARISON:
         one = sys.modules["torch"].ones(1)  # So small that it starts no thread pool.
         module.assert_close(one, one)
-    elif name == "cuda.tile":
-        for inner in internals.MODULES:
-            importlib.import_module(inner)
+
+
+def _prepare_toolchains(preloaded: Preloaded) -> None:
+    """Also one that another of the libraries has imported."""
+    for toolchain in registry.TOOLCHAINS:
+        if toolchain.library in sys.modules:
+            try:
+                preloaded.refreshers.append(toolchain.preload())
+            except (ImportError, AttributeError, TypeError):
+                why = f"this release of {toolchain.library} keeps its settings elsewhere"
+                raise UnsafeToFork(why) from None
 
 
 class _Listed(str):

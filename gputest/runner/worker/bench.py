@@ -9,8 +9,7 @@ from gputest.hardware.devices import Gpu
 from gputest.hardware.gpu_state import processes_on
 from gputest.plugin.bench import json_report
 from gputest.plugin.bench.collection import PREFIX
-from gputest.private import pytest_names
-from gputest.private.pytest_benchmark_names import SESSION
+from gputest.private import pytest_benchmark_names, pytest_names
 from gputest.records.benchmarks import Benchmark
 from gputest.records.events import Measured
 from gputest.runner.protocol.link import Link
@@ -28,7 +27,7 @@ class BenchWorker:
         self._has_rates = False
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        theirs: Any = session.config.pluginmanager.get_plugin(SESSION)
+        theirs = pytest_benchmark_names.session_of(session.config)
         theirs.json = theirs.save = theirs.autosave = None  # The controller writes these.
         theirs.disabled |= not self._gpus
 

@@ -27,7 +27,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config: Any = session.config
     if (files := config.workerinput[PRELOADED_FILES]) and (plugin := cov_plugin_of(config)):
         with warnings.catch_warnings(action="ignore"):  # That nothing has been measured yet.
-            data = plugin.cov_controller.cov.get_data()
+            data = plugin.coverage.get_data()
         others = [each for each in data.measured_files() if os.path.realpath(each) not in files]
         data.purge_files(others)
 
@@ -37,7 +37,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, Any]:
     """Writes out all that was measured so far, in case this test takes the worker down."""
     plugin = cov_plugin_of(item.config)
     # A switch of context does that cheaply, and --cov-context makes one for each test itself.
-    if plugin and plugin.cov_controller.started and not plugin.options.cov_context:
+    if plugin and plugin.is_measuring and not plugin.options.cov_context:
         with warnings.catch_warnings(action="ignore"):  # That some tracers have no contexts.
-            plugin.cov_controller.cov.switch_context("")
+            plugin.coverage.switch_context("")
     return (yield)

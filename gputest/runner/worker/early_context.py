@@ -12,9 +12,11 @@ from gputest.records.events import CollectionSeen
 from gputest.runner.protocol import messages
 from gputest.runner.protocol.link import Link
 from gputest.runner.worker import gpu_memory
+from gputest.toolchains.registry import TOOLCHAINS
 
 #: Per GPU. The driver gets through no more in the same time, and all would end as late as the last.
 _MADE_AT_ONCE = 4
+_TOOLCHAINS_OWN = tuple(each.variable_prefix for each in TOOLCHAINS)
 
 
 class EarlyContext:
@@ -72,5 +74,5 @@ def _driver_variables() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if name.startswith("CUDA_") and not name.startswith("CUDA_TILE_")
+        if name.startswith("CUDA_") and not name.startswith(_TOOLCHAINS_OWN)
     }

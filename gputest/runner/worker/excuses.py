@@ -15,7 +15,7 @@ from gputest.nogpu.escapes import Escape, Kind
 from gputest.records.model import STOPPED_AT
 from gputest.runner.worker import symptoms
 from gputest.runner.worker.faults import headline_of
-from gputest.toolchains.cutile import internals as cutile
+from gputest.toolchains import registry
 
 A_CHILD_FOUND_NONE = "a process that it starts found none"
 
@@ -82,13 +82,13 @@ def _kinds_that_could_explain(error: BaseException, dry_run: DryRun) -> Collecti
     if _is_a_slip(error):
         return ()
     if getattr(error, IS_OF_SHAPES, False) or any(
-        cutile.is_compile_error(type(each)) or each in dry_run.doings.launch_errors
+        registry.is_compile_error(each) or each in dry_run.doings.launch_errors
         for each in symptoms.chain_of(error)
     ):
         return (Kind.SIZE,)
     is_check = isinstance(error, pytest.fail.Exception | AssertionError)
     if is_check and (expected := _NOT_RAISED.match(symptoms.text_of(error))):
-        if not cutile.error_names().isdisjoint(re.findall(r"\w+", expected[0])):
+        if not registry.compile_error_names().isdisjoint(re.findall(r"\w+", expected[0])):
             return (Kind.SIZE,)
         if _FAULTS.search(expected[0]):
             return tuple(Kind)

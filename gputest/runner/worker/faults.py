@@ -12,7 +12,7 @@ from gputest.records.model import Cause
 from gputest.runner.worker import symptoms
 from gputest.sanitizer.log import Finding
 from gputest.sanitizer.watch import Watch
-from gputest.toolchains.cutile import internals as cutile
+from gputest.toolchains import registry
 
 
 def cause_of(error: BaseException) -> Cause:
@@ -20,7 +20,7 @@ def cause_of(error: BaseException) -> Cause:
         return Cause.DEVICE_FAULT
     if symptoms.shows(symptoms.OUT_OF_MEMORY, error):
         return Cause.OUT_OF_MEMORY
-    if cutile.is_compile_error(type(error)):
+    if registry.is_compile_error(error):
         return Cause.COMPILE_ERROR
     is_assertion = isinstance(error, AssertionError | pytest.fail.Exception)
     return Cause.ASSERTION if is_assertion else Cause.EXCEPTION
@@ -128,7 +128,7 @@ class Faults:
     ) -> None:
         cause = cause_of(error)
         observed.gpu_unavailable = symptoms.shows(symptoms.GPU_UNAVAILABLE, error)
-        observed.compiler_missing = report.failed and cutile.is_missing_compiler(error)
+        observed.compiler_missing = report.failed and registry.DEFAULT.is_missing_compiler(error)
         expected_to_fail = hasattr(report, "wasxfail")
         if report.failed or cause in (Cause.DEVICE_FAULT, Cause.OUT_OF_MEMORY):
             observed.cause, observed.headline = cause, headline_of(error)

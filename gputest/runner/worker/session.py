@@ -39,7 +39,7 @@ from gputest.runner.worker.phases import PhaseWriter
 from gputest.runner.worker.timeout_handler import Interrupting
 from gputest.runner.worker.without_gpu import WithoutGpu
 from gputest.sanitizer.watch import Watch
-from gputest.toolchains.cutile.compiler import NO_COMPILER
+from gputest.toolchains import registry
 
 _ALLOCATIONS_PER_SWEEP = 200_000
 #: Seconds. After a case as quick as this, waiting for the controller would be a large part of it.
@@ -214,6 +214,8 @@ class WorkerSession:
         item, session = candidate.item, candidate.item.session
         self._current, self._next, self._must_wait = candidate, None, False
         log.debug("running %s", nodeid)
+        if isinstance(seeding := self._config.pluginmanager.get_plugin(Seeding.NAME), Seeding):
+            seeding.input_seed = self._plan.input_seed_of(nodeid)
         self._writer.begin_test()
         test, start = split_id(nodeid)[0], monotonic()
         self._asked_ahead = test == self._quick_test
@@ -272,8 +274,8 @@ class WorkerSession:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         observed = outcomes.take_observation(report)
         if observed.compiler_missing and self._plan.machine.compiler is None:
-            self._link.tell(messages.Refused(NO_COMPILER))
-            pytest.exit(NO_COMPILER)
+            self._link.tell(messages.Refused(registry.DEFAULT.no_compiler))
+            pytest.exit(registry.DEFAULT.no_compiler)
         self._assignment.preloaded.shadows.check()  # A fixture or a test may have added a path.
         gpus = self._plan.machine.devices.gpus
         gpu_taken = observed.gpu_unavailable and len(gpus) > 1 and any(g.one_process for g in gpus)

@@ -7,12 +7,11 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from gputest.debug import log_swallowed
-from gputest.errors import UsageError
 from gputest.hardware.architectures import Arch
+from gputest.toolchains.compiler import Compiler
 
 INSTALL_HINT = (
     "Install gputest with its `cutile` extra, or put the tileiras of CUDA 13.3 or newer on PATH "
@@ -21,30 +20,6 @@ INSTALL_HINT = (
 NO_COMPILER = f"The cuTile compiler, tileiras, was not found. {INSTALL_HINT}"
 
 _WHEELS = ("nvidia-cuda-tileiras", "nvidia-cuda-nvcc", "nvidia-nvvm")
-
-Release = tuple[int, int]
-
-
-@dataclass(frozen=True)
-class Compiler:
-    path: str
-    #: None when the program does not tell.
-    version: str | None
-
-    @property
-    def release(self) -> Release:
-        return parse_release(self.version) if self.version else (0, 0)
-
-    @property
-    def disassembler(self) -> str | None:
-        return shutil.which("tileirdisasm", path=os.path.dirname(self.path))
-
-
-def parse_release(value: object) -> Release:
-    match = re.fullmatch(r"(\d+)(?:\.(\d+))?(?:\.\d+)?", str(value).strip())
-    if match is None:
-        raise UsageError(f'{value!r} is not a compiler version. Write one like "13.4".')
-    return int(match[1]), int(match[2] or 0)
 
 
 def find_compiler() -> Compiler | None:
@@ -57,7 +32,8 @@ def find_compiler() -> Compiler | None:
     folders = [_folder_of_wheels(), os.environ.get("PATH"), *(f"{home}/bin" for home in homes)]
     for folder in filter(None, folders):
         if path := shutil.which("tileiras", path=folder):
-            return Compiler(path, _version_of(path))
+            disassembler = shutil.which("tileirdisasm", path=os.path.dirname(path))
+            return Compiler(path, _version_of(path), disassembler)
     return None
 
 

@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from gputest.cache.compile_cache import CompileCache
 from gputest.cache.store import KernelStore
 from gputest.children.invitations import Invitations
 from gputest.debug import swallow
 from gputest.records.model import CompileCounts
-from gputest.toolchains.cutile import internals
-from gputest.toolchains.cutile.compile_cache import CompileCache
+from gputest.toolchains import registry
+from gputest.toolchains.protocol import Toolchain
 
 
 class SharedCache:
@@ -21,13 +22,15 @@ class SharedCache:
         self._read_up_to = 0
 
     def invite_from_now_on(self) -> None:
-        self._invitations.call_on_import(
-            "cuda.tile",
-            _join,
-            cache_dir=str(self._cache_dir),
-            variables=_cutile_variables(),
-            tally_file=self._tally_file,
-        )
+        for toolchain in registry.TOOLCHAINS:
+            self._invitations.call_on_import(
+                toolchain.library,
+                _join,
+                name=toolchain.library,
+                cache_dir=str(self._cache_dir),
+                variables=_variables_of(toolchain),
+                tally_file=self._tally_file,
+            )
 
     def new_counts(self) -> Iterator[CompileCounts]:
         """What children have done since the last call."""
@@ -42,18 +45,19 @@ class SharedCache:
                     yield CompileCounts(int(compiled), int(hits), float(seconds))
 
 
-def _cutile_variables() -> dict[str, str]:
-    """Those that cuTile's settings come from. The two others say where its own cache is."""
+def _variables_of(toolchain: Toolchain) -> dict[str, str]:
+    """Those that its settings come from. The two others say where its own cache is."""
     return {
         name: value
         for name, value in os.environ.items()
-        if "CUDA_TILE" in name or name in ("HOME", "XDG_CACHE_HOME")
+        if toolchain.variable_prefix in name or name in ("HOME", "XDG_CACHE_HOME")
     }
 
 
-def _join(cache_dir: str, variables: dict[str, str], tally_file: str) -> None:
-    """In a child, as soon as it has imported cuTile. One with other settings is testing them."""
-    if _cutile_variables() != variables:
+def _join(name: str, cache_dir: str, variables: dict[str, str], tally_file: str) -> None:
+    """In a child, as soon as it has imported the library. One with other settings tests them."""
+    toolchain = registry.for_library(name)
+    if toolchain is None or _variables_of(toolchain) != variables:
         return
 
     def count(counts: CompileCounts) -> None:
@@ -61,7 +65,4 @@ def _join(cache_dir: str, variables: dict[str, str], tally_file: str) -> None:
             file.write(f"{counts.compiled} {counts.cache_hits} {counts.seconds}\n")
 
     # Its output belongs to the test, so notes are left to the worker.
-    cache = CompileCache(KernelStore(Path(cache_dir)), count, note=lambda _: None)
-    cache.settle()
-    with swallow(AttributeError):  # The worker says when cuTile's names have moved.
-        internals.when_compiler_loads(lambda: cache.install(true_positions=False))
+    toolchain.use_cache_in_child(CompileCache(KernelStore(Path(cache_dir)), count, lambda _: None))

@@ -1,0 +1,75 @@
+"""What gputest needs from a kernel language. Each method says which process calls it."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from gputest.cache.compile_cache import CompileCache
+from gputest.hardware.architectures import Arch
+from gputest.toolchains.compiler import Compiler, Release
+
+
+class CacheHooks(Protocol):
+    def settle(self) -> None:
+        """The settings from now on are the suite's own. A test that changes one is left be."""
+
+
+class StandInGpu(Protocol):
+    """What a toolchain's launches go to where there is no GPU."""
+
+    @property
+    def driver_entry_point(self) -> int:
+        """The address of a pointer to a stand-in for `cuGetProcAddress`."""
+
+    @property
+    def refusal(self) -> str:
+        """The words for an error that only the lack of a GPU has caused."""
+
+    @property
+    def target(self) -> Arch:
+        """What to compile for at this moment."""
+
+    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> None:
+        """Calls `once` with the arguments for each of the test's architectures."""
+
+
+class Toolchain(Protocol):
+    """An adapter imports its library only in the methods that need it."""
+
+    #: The module whose import shows that a suite uses it.
+    library: str
+    #: How the names of the variables that it reads its settings from begin.
+    variable_prefix: str
+    compiler_name: str
+    install_hint: str
+    #: The error for a suite that needs its compiler, where there is none.
+    no_compiler: str
+
+    def find_compiler(self) -> Compiler | None:
+        """In the command, for the plan."""
+
+    def why_it_cannot_compile(self, arch: Arch) -> str | None:
+        """In the command, for `doctor`. It tries a real kernel."""
+
+    def preload(self) -> Callable[[], None]:
+        """In the server: imports all that a launch needs. Forks call the result, to read settings.
+
+        Raises ImportError, AttributeError or TypeError for a release that cannot do that.
+        """
+
+    def can_target(self, release: Release) -> bool:
+        """In a worker: whether the library can use that release of its compiler."""
+
+    def use_cache(self, cache: CompileCache, true_positions: bool) -> CacheHooks:
+        """In a worker, before any conftest is imported."""
+
+    def use_cache_in_child(self, cache: CompileCache) -> None:
+        """In a process that a test has started, once it has imported the library."""
+
+    def launch_on(self, gpu: StandInGpu) -> None:
+        """In the server or a cold worker, before the library is imported."""
+
+    def is_compile_error(self, error_type: type) -> bool: ...
+
+    def compile_error_names(self) -> set[str]: ...
+
+    def is_missing_compiler(self, error: BaseException) -> bool: ...
