@@ -10,7 +10,8 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("launches", "projects")
 
-from projects import Project  # noqa: E402
+from gputest.hardware.host import available_cores  # noqa: E402
+from projects import LAUNCHERS, Project  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -21,6 +22,11 @@ for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
 
 FAKES = Path(__file__).parent / "fakes"
+#: A test that needs one of these is in the slow tier.
+SLOW_FIXTURES = {"real_slurm", "browser", "service", "linters"}
+OWN_FOLDERS = ("GPUTEST_CACHE_DIR", "CUDA_TILE_CACHE_DIR", "XDG_CACHE_HOME", "XDG_STATE_HOME")
+#: Each one imports torch and starts launchers of its own.
+MOST_WORKERS = 4
 
 # What a CUDA library gives a test, over the fake driver.
 DEVICE_MODULE = """
@@ -44,12 +50,29 @@ def synchronize():
 
 
 def pytest_configure(config):
-    """Hundreds of commands would each compile gputest anew. They and xdist's workers share this."""
+    """Before collection, since cuTile reads its variables on import."""
+    folder = tempfile.TemporaryDirectory(prefix="gputest-tests-")
+    config.add_cleanup(folder.cleanup)
+    config.add_cleanup(LAUNCHERS.close)
+    os.environ.update({name: os.path.join(folder.name, name.lower()) for name in OWN_FOLDERS})
+    for name in ("GPUTEST_STATE_DIR", "GPUTEST_DEBUG", "PYTHONHASHSEED"):
+        os.environ.pop(name, None)
+    # Every command would compile gputest anew. They and xdist's workers share this.
     if sys.dont_write_bytecode and not hasattr(config, "workerinput"):
-        folder = tempfile.TemporaryDirectory(prefix="gputest-bytecode-")
-        config.add_cleanup(folder.cleanup)
-        os.environ["PYTHONPYCACHEPREFIX"] = folder.name
+        os.environ["PYTHONPYCACHEPREFIX"] = os.path.join(folder.name, "bytecode")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    if "PYTEST_XDIST_AUTO_NUM_WORKERS" not in os.environ:
+        return min(available_cores(), MOST_WORKERS)
+    return None
+
+
+def pytest_itemcollected(item):
+    if SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("slow_tier")
 
 
 @pytest.fixture
@@ -59,6 +82,23 @@ def project(tmp_path):
     left = project.processes()
     project.close()
     assert not left
+
+
+@pytest.fixture
+def cold_start(project):
+    """Every command and its fork server are new interpreters."""
+    project.starts_warm = False
+
+
+@pytest.fixture
+def torch_at_hand(project):
+    """For tests that use torch, and not how the fork server preloads it."""
+    project.imported = ("torch",)
+
+
+@pytest.fixture
+def two_workers(project):
+    project.workers = 2
 
 
 @pytest.fixture(scope="session")

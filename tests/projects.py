@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -16,10 +17,12 @@ from pathlib import Path
 import psutil
 
 from gputest.selection.seeds import CI_RUN_NUMBERS
+from warm_start import TAG, Launchers
 
 GPUTEST = [sys.executable, "-m", "gputest"]
 #: Only there to end a test that would otherwise hang.
 PATIENCE = 240
+LAUNCHERS = Launchers()
 
 _NOT_INHERITED = (
     *("PYTEST_", "GPUTEST_", "PYTHONHASHSEED", "FORCE_COLOR", "COV_", "COVERAGE_", "GITHUB_"),
@@ -68,7 +71,14 @@ class Ran:
 
 
 class Project:
-    def __init__(self, path):
+    """`gputest` and `run` start warm, as warm_start.py describes. The others start a program."""
+
+    def __init__(self, path, imported=()):
+        self.starts_warm = not os.environ.get("GPUTEST_TEST_COLD")
+        #: Libraries that a warm start has at hand, so that the fork server need not import them.
+        self.imported = imported
+        #: For `run`, unless it is given -n.
+        self.workers = 1
         self.path = Path(path)
         self.path.mkdir(exist_ok=True)
         self._tag = uuid.uuid4().hex
@@ -83,7 +93,7 @@ class Project:
             "GPUTEST_CACHE_DIR": str(self.path.parent / "cache"),
             "CUDA_TILE_CACHE_DIR": str(self.path.parent / "cutile-cache"),
             "XDG_STATE_HOME": str(self.path.parent / "state-home"),
-            "PROJECT_TAG": self._tag,
+            TAG: self._tag,
             # Hypothesis's plugin is imported by every process, and slows each start.
             "PYTEST_ADDOPTS": "-p no:hypothesispytest",
         }
@@ -127,16 +137,24 @@ class Project:
         stdin = subprocess.DEVNULL if input is None else subprocess.PIPE
         return self.wait_for(self.start(command, stdin=stdin, **options), input)
 
+    def command(self, *args, cwd=".", env=None, **options):
+        """gputest with just these arguments."""
+        whole = self.env | (env or {})
+        if options or not (self.starts_warm and LAUNCHERS.can_run(whole)):
+            return self.execute([*GPUTEST, *args], cwd=cwd, env=env, **options)
+        return Ran(*LAUNCHERS.run(args, self.path / cwd, whole, self.imported, PATIENCE))
+
     def gputest(self, command, *args, **options):
+        """With the record, for a command that leaves one."""
         if command not in ("run", "repro", "audit", "compile"):
-            return self.execute([*GPUTEST, command, *args], **options)
+            return self.command(command, *args, **options)
         file = self._records / f"{uuid.uuid4().hex}.json"
-        ran = self.execute([*GPUTEST, command, "--report-json", file, *args], **options)
+        ran = self.command(command, "--report-json", file, *args, **options)
         ran.record = json.loads(file.read_text()) if file.exists() else None
         return ran
 
     def run(self, *args, **options):
-        workers = [] if "-n" in args else ["-n", "2"]
+        workers = [] if "-n" in args else ["-n", str(self.workers)]
         return self.gputest("run", *workers, *args, **options)
 
     def listed(self, *args, **options):
@@ -151,6 +169,14 @@ class Project:
         ran.record = self.latest_record()
         return ran
 
+    def repeat(self, line, **options):
+        """Like `paste`, for a line whose quoting is not in question."""
+        program, *args = shlex.split(line)
+        assert program == "gputest"
+        ran = self.command(*args, **options)
+        ran.record = self.latest_record()
+        return ran
+
     def latest_record(self):
         return json.loads(max((self.path / ".gputest/runs").glob("*.json")).read_text())
 
@@ -159,7 +185,7 @@ class Project:
         alive = []
         for process in psutil.process_iter():
             try:
-                if process.environ().get("PROJECT_TAG") == self._tag and chosen(process):
+                if process.environ().get(TAG) == self._tag and chosen(process):
                     alive += [process] * (process.status() != psutil.STATUS_ZOMBIE)
             except psutil.Error:
                 continue

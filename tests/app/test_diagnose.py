@@ -48,8 +48,8 @@ def test_the_order_is_the_workers_and_an_import_can_pollute(project):
     project.tests("import settings\ndef test_victim(): assert not settings.tf32")
     project.tests("import settings\nsettings.tf32 = True\ndef test_late(): pass", "test_z.py")
     line = project.run("-n", "1").expect(1).repro_lines[0]
-    project.paste(line).expect(0)
-    ran = project.paste(f"{line} --diagnose").expect(1)
+    project.repeat(line).expect(0)
+    ran = project.repeat(f"{line} --diagnose").expect(1)
     assert ran.record["diagnosis"]["polluter"] == "test_z.py"
 
 

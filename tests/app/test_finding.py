@@ -77,7 +77,7 @@ def test_a_line_keeps_the_configurations_that_its_run_had(project):
     project.write("sub/gputest.toml", "retries = 2")
     project.tests("import warnings\ndef test_a(): warnings.warn('old')", "sub/test_k.py")
     [line] = project.run().expect(1).repro_lines
-    for again in (project.paste(line), project.gputest("repro", "sub/test_k.py::test_a")):
+    for again in (project.repeat(line), project.gputest("repro", "sub/test_k.py::test_a")):
         assert "attempts" not in again.expect(1, failed=1).tests["test_a"]
     project.run("sub").expect(0)
     assert len(list((project.path / "sub/.gputest/runs").iterdir())) == 1

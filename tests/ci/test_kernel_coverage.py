@@ -3,7 +3,11 @@
 import json
 import re
 
+import pytest
+
 from .services import CI, git
+
+pytestmark = pytest.mark.usefixtures("torch_at_hand")
 
 KERNELS = """
 import cuda.tile as ct

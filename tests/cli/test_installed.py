@@ -1,7 +1,10 @@
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from projects import Project
 
@@ -9,7 +12,8 @@ ROOT = Path(__file__).parents[2]
 ONE_TEST = ["--sample-seed=1", "--sample=1", "-n", "1", "scan/test_device_wide.py"]
 
 
-def test_an_installed_copy_runs_the_bundled_suites_in_an_empty_folder(tmp_path):
+@pytest.mark.slow_tier
+def test_an_installed_copy_is_whole_and_runs_the_bundled_suites_in_an_empty_folder(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in ("gputest", "kernels", "suites"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns(".*", "__py*"))
@@ -27,4 +31,6 @@ def test_an_installed_copy_runs_the_bundled_suites_in_an_empty_folder(tmp_path):
     assert ran.counts["compiled"]
     assert ran.record["tests"][0]["nodeid"].startswith("scan/test_device_wide.py::")
     assert list(site.glob("gputest_suites/pytest.ini"))
+    assets = "gputest/reports/page/assets"
+    assert sorted(os.listdir(site / assets)) == sorted(os.listdir(ROOT / assets))
     assert not list(site.rglob(".pytest_cache"))

@@ -11,6 +11,8 @@ from gputest.hardware.devices import Gpu
 from gputest.hardware.host import total_and_available_memory
 from gputest.runner.controller.placement import Occupant, Placement
 
+pytestmark = pytest.mark.usefixtures("two_workers")
+
 HOPPER, BLACKWELL = "90,80,80", "100,180,180"
 UUID_END = "0000000-0000-0000-0000-000000000000"
 # On a host that has the real one, the loader would find it.
@@ -190,7 +192,7 @@ def test_a_familys_name_takes_any_of_its_gpus(on_gpus, capability, family_code):
     ran = project.run("--arch", "blackwell").expect(1)
     assert (ran.outcomes["test_hopper"], ran.outcomes["test_family"]) == ("skipped", family_code)
     assert ran.record["arch"] == [f"sm_{capability}"]
-    project.paste(ran.repro_lines[0]).expect(1, failed=1)
+    project.repeat(ran.repro_lines[0]).expect(1, failed=1)
 
 
 def test_each_worker_sees_every_gpu_with_its_own_first(on_gpus):

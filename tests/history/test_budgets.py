@@ -165,6 +165,7 @@ def test_a_run_in_which_only_skips_fit_selected_nothing(timed):
     timed.write("empty.json", json.dumps(ran.record)).gputest("merge", "empty.json").expect(5)
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_an_exclusive_test_costs_every_workers_time(on_gpus):
     project = on_gpus().tests("""
         @pytest.mark.gpu(exclusive=True)

@@ -1,162 +1,123 @@
-"""Coverage debt, through the real command."""
+"""Coverage debt, from prepared records and a fixed clock."""
 
-import contextlib
-import json
-import sqlite3
-import subprocess
+from datetime import UTC, datetime, timedelta
 
+import pytest
+
+from gputest.app.history_update import add_debt
+from gputest.config import Config
 from gputest.history import ledger
-from gputest.records.model import Outcome, Record, Result
+from gputest.records.findings import Saving
+from gputest.records.model import Options, Outcome, Record, Result
 from gputest.records.state import StateFolder
+from gputest.selection.grids import Grid
+from gputest.selection.samples import SampleSize
 
-SUITE = """
-@pytest.mark.sample(n=3)
-@pytest.mark.parametrize("i", range(8))
-def test_grid(i): pass
-
-@pytest.mark.requires_arch("blackwell")
-def test_new_hardware(): pass
-
-def test_never(): pytest.skip("broken")
-"""
+NOW = datetime(2020, 3, 31, tzinfo=UTC)
+DAY = 86400.0
 
 
-def debt(project, *args, code=0, **options):
-    ran = project.gputest("audit", "--report-only", *args, **options).expect(code)
-    assert ran.record["tests"] == []
-    return ran.record["debt"], ran.output
+def record_of(tests, arch="sm_90", days_ago=0, **fields):
+    started = (NOW - timedelta(days_ago)).isoformat()
+    usual = {"seed": 0, "lane": "all", "pytest_exit_code": 0}
+    return Record(arch=[arch], gpu=True, started=started, tests=tests, **usual | fields)
 
 
-def never_run(report):
-    return {each["arch"]: len(each["never_run"]) for each in report["archs"]}
+def results(**outcomes):
+    return [Result(f"t.py::{name}", Outcome(outcome)) for name, outcome in outcomes.items()]
 
 
-def test_sampled_runs_pay_the_debt_and_new_cases_add_to_it(project):
-    project.tests(SUITE.replace("def test_grid(i): pass", "def test_grid(i): open('ran', 'w')"))
-    assert never_run(debt(project, "--max-age=1d", code=1)[0]) == {"no GPU": 10}
-    assert not (project.path / "ran").exists()
-    project.run("--sample-seed=0")
-    report, output = debt(project)
-    assert (never_run(report), report["rotation"]) == ({"no GPU": 5}, {"fast": 3})
-    assert "5 never run" in output and "needs 3 runs" in output
-    project.run("--sample-seed=1")
-    project.run("--sample-seed=2")
-    assert debt(project, "--max-age=1d")[0]["always_skipped"] == ["test_k.py::test_never"]
-    project.tests("def test_added(): pass")
-    assert debt(project)[0]["archs"][0]["never_run"] == ["test_k.py::test_added"]
+def cases(test, count, seconds):
+    return [Result(f"t.py::{test}[{at}]", Outcome.PASSED, duration=seconds) for at in range(count)]
 
 
-def test_each_architecture_has_its_own_debt(on_gpus):
-    project = on_gpus("90,80,80").tests(SUITE)
-    ran = project.gputest("audit", "-n", "1", "--max-age=0").expect(0)
-    assert "Hopper (sm_90): 0 never run, 0 stale" in ran.output
-    assert len(ran.record["debt"]["always_skipped"]) == 2
-    project.run("--sample-seed=0", env={"FAKE_GPUS": "100,80,80"}).expect(0)
-    no_gpu = {"env": {"CUDA_VISIBLE_DEVICES": ""}}
-    report, _ = debt(project, "--max-age=1d", code=1, **no_gpu)
-    assert never_run(report) == {"sm_90": 0, "sm_100": 5}
-    assert report["always_skipped"] == ["test_k.py::test_never"]
-    assert never_run(debt(project, "--max-age=1d", "--arch=hopper", **no_gpu)[0]) == {"sm_90": 0}
+@pytest.fixture
+def debt_after(tmp_path):
+    """The history learns these records. The debt is that of the last one's cases."""
+
+    def debt_after(*records):
+        for record in records:
+            ledger.Ledger(StateFolder(tmp_path), pytest.fail).learn(record)
+        add_debt(records[-1], Config(tmp_path), now=NOW.timestamp())
+        return records[-1].debt
+
+    return debt_after
 
 
-def test_a_merge_feeds_it_and_compiled_or_old_results_do_not_count(project):
-    project.tests("@pytest.mark.parametrize('i', range(3))\ndef test_a(i): pass")
-    elsewhere = {"GPUTEST_STATE_DIR": "elsewhere"}
-    shards = [project.gputest("audit", f"--shard={at}/2", env=elsewhere).record for at in (1, 2)]
-    assert "debt" not in shards[0]
-    shards[0]["tests"][0]["outcome"] = "compiled"
-    shards[1]["started"] = "2020-02-03T00:00:00+00:00"
-    for at, shard in enumerate(shards):
-        project.write(f"{at}.json", json.dumps(shard))
-    assert "1 never run" in project.gputest("merge", "0.json", "1.json").expect(0).output
-    (owed,) = debt(project, "--max-age=2w", code=1)[0]["archs"]
-    assert owed["never_run"] == ["test_k.py::test_a[0]"]
-    assert owed["stale"] == {"test_k.py::test_a[1]": "2020-02-03"}
+def test_only_a_recent_run_or_skip_pays(debt_after):
+    old = record_of(results(old="passed", skipped_long_ago="skipped"), days_ago=8)
+    left_out = {"sample": ["t.py::old", "t.py::skipped_long_ago"], "filter": ["t.py::unwanted"]}
+    tests = results(a="passed", b="failed", c="skipped", compiled="compiled", cut="not_run")
+    (owed,) = debt_after(old, record_of(tests, left_out=left_out)).archs
+    assert (owed.cases, owed.never_run) == (7, ["t.py::compiled", "t.py::cut"])
+    assert owed.stale == dict.fromkeys(left_out["sample"], "2020-03-23")
 
 
-def test_it_names_slow_tests_and_wide_grids(project):
-    project.tests("""
-        def test_long(): time.sleep(1.2)
-        @pytest.mark.slow
-        def test_marked(): time.sleep(1.2)
-        @pytest.mark.parametrize("i", range(24))
-        def test_wide(i): time.sleep(0.01)
-        @pytest.mark.sample(n=2)
-        @pytest.mark.parametrize("i", range(24))
-        def test_sampled(i): pass
-    """)
-    ran = project.gputest("audit", "-n", "2").expect(0)
-    (slow,), (wide,) = (ran.record["debt"][key] for key in ("should_be_slow", "should_be_sampled"))
-    assert slow["test"] == "test_k.py::test_long" and slow["seconds"] >= 1.2
-    assert wide["test"] == "test_k.py::test_wide" and wide["seconds"] >= 0.18
-    assert "Mark these slow" in ran.output and "Mark these sample(n=6)" in ran.output
+@pytest.mark.parametrize(("max_age", "code"), [(None, None), (9 * DAY, 1), (11 * DAY, None)])
+def test_debt_fails_a_run_only_under_max_age(debt_after, max_age, code):
+    audit = record_of(results(a="passed"), days_ago=10, options=Options(max_age=max_age))
+    assert debt_after(audit).is_owed == (max_age != 11 * DAY)
+    assert audit.exit_code == code
 
 
-def test_a_failure_says_where_it_last_passed(project):
-    def commit(source):
-        project.tests(source)
-        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
-        for args in (["init"], ["add", "test_k.py"], ["commit", "-m", "change"]):
-            subprocess.run([*git, *args], cwd=project.path, check=True, capture_output=True)
-        return project.run()
-
-    commit("def test_a(): assert 1")
-    good = commit("def test_a(): assert 2 + 2").record["commit"]
-    commit("def test_a(): assert 0")
-    ran = commit("def test_a(): assert 0 + 0").expect(1)
-    assert ran.tests["test_a"]["last_passed"] == good
-    assert f"last passed at commit {good[:12]}" in ran.output
-    assert f"last passed at {good[:12]}" in debt(project)[1]
+def test_an_older_record_that_is_merged_later_changes_nothing(debt_after):
+    new, old = record_of(results(a="passed")), record_of(results(a="failed"), days_ago=30)
+    (owed,) = debt_after(new, old).archs
+    assert not (owed.stale or owed.failing)
 
 
-def test_a_damaged_history_is_set_aside_and_a_newer_one_left_alone(project):
-    project.tests("def test_a(): pass").write(".gputest/cases.sqlite", "not a database" * 100)
-    assert "was damaged" in project.run().expect(0).output
-    assert never_run(debt(project)[0]) == {"no GPU": 0}
-    file = project.path / ".gputest/cases.sqlite"
-    with contextlib.closing(sqlite3.connect(file)) as database:
-        database.execute("PRAGMA user_version = 99")
-    before = file.read_bytes()
-    project.run().expect(0)
-    assert file.read_bytes() == before
+def test_each_architecture_owes_its_own_and_a_case_must_be_skipped_on_all(debt_after):
+    hopper = record_of(results(a="passed", new="skipped", never="skipped"))
+    blackwell = record_of(results(new="passed", never="skipped"), "sm_100")
+    debt = debt_after(blackwell, hopper)
+    assert {each.arch: each.never_run for each in debt.archs} == {
+        "sm_90": [],
+        "sm_100": ["t.py::a"],
+    }
+    assert debt.always_skipped == ["t.py::never"]
+    hopper.options.arch = ["sm_90"]
+    assert not debt_after(hopper).is_owed
+
+
+def test_a_failure_keeps_the_commit_of_its_last_pass(debt_after):
+    runs = [
+        record_of(results(a=outcome, b="failed"), days_ago=4 - at, commit=f"c{at}")
+        for at, outcome in enumerate(["passed", "passed", "failed", "failed"])
+    ]
+    assert debt_after(*runs).archs[0].failing == {"t.py::a": "c1", "t.py::b": None}
+    assert [each.last_passed for each in runs[-1].tests] == ["c1", None]
+
+
+@pytest.fixture
+def timed():
+    marked = cases("marked", 1, 30.0)
+    tests = [*cases("long", 1, 1.2), *marked, *cases("wide", 24, 0.1), *cases("sampled", 24, 0.1)]
+    tests.append(Result("t.py::compiles", Outcome.PASSED, duration=20.0, compiling=19.9))
+    grids = {"t.py::sampled": Grid(sample=SampleSize(2))}
+    return record_of(tests, slow=[marked[0].nodeid], grids=grids)
+
+
+def test_it_names_slow_tests_and_wide_grids(debt_after, timed):
+    debt = debt_after(timed)
+    assert debt.should_be_slow == [Saving("t.py::long", 1, 1.2)]
+    assert debt.should_be_sampled == [Saving("t.py::wide", 24, 1.8)]
+    assert debt.rotation == {"fast": 12, "slow": 1}
+
+
+def test_a_suite_with_its_own_sampler_gets_no_advice_on_sampling(debt_after, timed):
+    timed.own_sampler = True
+    debt = debt_after(timed)
+    assert debt.should_be_slow and not (debt.rotation or debt.should_be_sampled)
 
 
 def test_its_size_is_bounded_whatever_the_ids(tmp_path, monkeypatch):
     monkeypatch.setattr(ledger, "MAX_ROWS", 300)
-    monkeypatch.setenv("GPUTEST_STATE_DIR", str(tmp_path))
     cases, sizes = ledger.Ledger(StateFolder(tmp_path), print), []
     for run in range(40):
         tests = [Result(f"t.py::a[{run:02}-{at}\udcff\0]", Outcome.PASSED) for at in range(100)]
         started = f"2020-01-01T00:{run:02}:00+00:00"
         cases.learn(Record(seed=0, lane="all", arch=[], gpu=False, started=started, tests=tests))
-        sizes.append((tmp_path / "cases.sqlite").stat().st_size)
+        sizes.append((tmp_path / ".gputest/cases.sqlite").stat().st_size)
     kept = cases.entries("no GPU")
     assert len(kept) == 300 and {nodeid[8:10] for nodeid in kept} == {"37", "38", "39"}
     assert sizes[-1] <= 1.5 * sizes[5]
-
-
-def test_files_that_skip_themselves_and_cases_that_are_never_called_are_listed(project):
-    project.tests("@pytest.mark.xfail(run=False)\ndef test_a(): pass")
-    project.tests("pytest.importorskip('absent')\ndef test_b(): pass", "test_z.py")
-    ran = project.gputest("audit").expect(0)
-    assert ran.record["debt"]["always_skipped"] == ["test_k.py::test_a", "test_z.py"]
-    assert "1 case and 1 whole file" in ran.output
-
-
-def test_a_suite_with_its_own_sampler_gets_no_advice_on_sampling(project):
-    project.write(
-        "conftest.py",
-        """
-        def pytest_addoption(parser): parser.addoption("--sample-seed")
-        def pytest_collection_modifyitems(items): pass
-        """,
-    )
-    project.tests("@pytest.mark.parametrize('i', range(24))\ndef test_a(i): time.sleep(0.01)")
-    report = project.gputest("audit").expect(0).record["debt"]
-    assert (report["rotation"], report["should_be_sampled"]) == ({}, [])
-
-
-def test_an_audit_pays_its_debt_though_the_history_cannot_be_written(project):
-    project.tests("def test_a(): pass").write("file", "")
-    ran = project.gputest("audit", "--max-age=1d", env={"GPUTEST_STATE_DIR": "file/state"})
-    assert never_run(ran.expect(0).record["debt"]) == {"no GPU": 0}

@@ -1,5 +1,9 @@
 from xml.etree import ElementTree
 
+import pytest
+
+pytestmark = pytest.mark.usefixtures("torch_at_hand")
+
 SAMPLED = """
 @pytest.mark.sample(n=2)
 @pytest.mark.parametrize("i", range(4))

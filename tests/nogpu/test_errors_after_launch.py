@@ -227,7 +227,7 @@ def verdict_of(test):
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("errors") / "project")
+    project = Project(tmp_path_factory.mktemp("errors") / "project", imported=("torch",))
     for name, text in IMPORTS.items():
         project.write(name, f"from kernel import run\n{text}")
     return project.write("pytest.ini", "[pytest]").write("kernel.py", KERNEL).tests(SUITE)

@@ -104,6 +104,7 @@ def test_queries():
 @pytest.fixture(scope="module")
 def suite(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("launches") / "project")
+    project.starts_warm = False
     only_torch = "def test_only_torch(): assert torch.ones(2, device='cuda').sum().item() == 2"
     project.tests(f"import cuda.tile, torch\n{only_torch}", "test_other.py")
     return project.write("kernel.py", KERNELS).tests(SUITE)

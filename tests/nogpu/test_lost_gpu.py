@@ -4,6 +4,8 @@ import pytest
 
 from launches import KERNEL
 
+pytestmark = pytest.mark.usefixtures("torch_at_hand")
+
 USES_CUDA = "import torch\ndef test_a(): torch.zeros(1, device='cuda')"
 SKIPS_AT_IMPORT = """
 import torch

@@ -4,6 +4,8 @@ import pytest
 
 from projects import Project
 
+pytestmark = pytest.mark.usefixtures("torch_at_hand")
+
 HELPER = """
 import sys, torch
 for device in sys.stdin:
@@ -83,7 +85,7 @@ def test_asks_what_the_device_can_do():
 
 @pytest.fixture(scope="module")
 def with_a_helper(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("refusals") / "project")
+    project = Project(tmp_path_factory.mktemp("refusals") / "project", imported=("torch",))
     return project.write("helper.py", HELPER).tests(WITH_A_HELPER)
 
 

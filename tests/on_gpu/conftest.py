@@ -6,7 +6,7 @@ from gputest.hardware.devices import detect_devices
 
 
 @pytest.fixture
-def project(project):
+def project(project, cold_start, two_workers):
     """On this machine's first real GPU."""
     gpus = detect_devices().gpus
     if not gpus:

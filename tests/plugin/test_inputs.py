@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 RECORDING = """
 import json, random
 {imports}
@@ -48,6 +50,8 @@ def differ_everywhere(first, second):
     )
 
 
+@pytest.mark.usefixtures("torch_at_hand")
+@pytest.mark.usefixtures("two_workers")
 def test_random_numpy_and_torch_follow_the_seed_and_the_name(project):
     project.tests(recording("", "import numpy, torch", "numpy.random.rand(), torch.rand(1).item()"))
     project.tests(recording(), "test_before.py")
@@ -127,6 +131,7 @@ def test_a_seed_reaches_through_helpers_and_through_fixtures(project):
     assert inputs(project, "--sample-seed=1", "test_k.py") == inputs(project, "test_k.py")
 
 
+@pytest.mark.usefixtures("cold_start")
 def test_the_hash_seed_follows_the_runs(project):
     project.tests("def test_a(): print(hash('text'), file=open('test_k-3.json', 'w'))")
     first, again, other = (inputs(project, f"--sample-seed={seed}") for seed in (1, 1, 2))
@@ -150,6 +155,7 @@ def test_a(port, i):
 """
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_workers_draw_apart_and_a_retry_or_a_repro_draws_the_same(project):
     ran = project.tests(PORTS).run("--retries", "1").expect(1, failed=2)
     drawn = {name: test["message"].partition("\n")[0] for name, test in ran.tests.items()}
@@ -157,7 +163,7 @@ def test_workers_draw_apart_and_a_retry_or_a_repro_draws_the_same(project):
     for name, test in ran.tests.items():
         assert test["attempts"][0]["message"].startswith(drawn[name])
         (line,) = (each for each in ran.repro_lines if name in each)
-        assert project.paste(line).tests[name]["message"].startswith(drawn[name])
+        assert project.repeat(line).tests[name]["message"].startswith(drawn[name])
         assert (
             project.gputest("repro", test["nodeid"]).tests[name]["message"].startswith(drawn[name])
         )

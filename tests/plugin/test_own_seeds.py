@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("torch_at_hand")
+
 SEED = "seed_all(7)"
 HELPERS = """
 import json, random

@@ -23,6 +23,7 @@ def passed_under_pytest(ran):
     return set(re.findall(r"^PASSED test_k.py::(\S+)", ran.output, re.MULTILINE))
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_the_seed_is_printed_and_on_every_workers_argv(project):
     project.tests("""
         import sys
@@ -157,6 +158,7 @@ def test_a_sample_mark_on_one_param_is_refused(project):
     assert project.pytest().code == 4
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_ids_from_a_set_agree_between_workers(project):
     project.tests("""
         @pytest.mark.parametrize("name", {"q", "k", "v", "out", "lse", "mask"})
@@ -167,6 +169,7 @@ def test_ids_from_a_set_agree_between_workers(project):
     project.run("--start-method=spawn").expect(0, passed=6)
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_workers_that_truly_differ_are_an_error_that_names_the_test(project):
     project.tests("""
         @pytest.mark.parametrize("pid", [os.getpid()])

@@ -10,7 +10,6 @@ from gputest.records.codec import encode
 from gputest.records.model import Outcome, Record, Result
 from gputest.records.state import RECORDS_KEPT, StateFolder, load_record
 from gputest.records.writer import RecordWriter
-from projects import GPUTEST
 
 
 def record_of(name, **fields):
@@ -112,14 +111,12 @@ def test_an_input_stays_until_the_run_ends(folder, tmp_path, outcome):
 )
 def test_a_command_that_runs_nothing_leaves_a_record_alone(project, args, code):
     project.tests("def test_a(): pass").write("run.json", GREEN).write("other.json", GREEN)
-    project.execute([*GPUTEST, *args.split(), "run.json"]).expect(code)
+    project.command(*args.split(), "run.json").expect(code)
     assert [file.read_text() for file in project.path.glob("run.json*")] == [GREEN]
 
 
 def test_a_broken_conftest_is_a_run_that_died(project):
     project.write("conftest.py", "import no_such_module").write("run.json", GREEN)
-    assert (
-        "run.json.previous" in project.execute([*GPUTEST, "run", "--report-json=run.json"]).output
-    )
+    assert "run.json.previous" in project.command("run", "--report-json=run.json").output
     assert json.loads(project.read("run.json"))["exit_code"] == 4
     assert project.read("run.json.previous") == GREEN

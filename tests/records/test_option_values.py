@@ -61,13 +61,13 @@ def test_values_are_written_nowhere_and_the_line_works_only_here(suite):
     assert [stat.S_IMODE(each.stat().st_mode) for each in (kept, *kept.iterdir())] == [0o700, 0o600]
 
     (suite.path / "more.txt").unlink()
-    again = suite.paste(line).expect(1, failed=1)
+    again = suite.repeat(line).expect(1, failed=1)
     assert again.repro_lines == [line]
     by_record = suite.gputest("repro", "test_k.py::test_a").expect(1, failed=1)
     assert "s3cret" not in again.output + by_record.output + json.dumps(by_record.record)
 
     elsewhere = {"XDG_STATE_HOME": str(suite.path.parent / "another-home")}
-    suite.paste(line, env=elsewhere).refused("--order-by and --login and -o database and -H")
+    suite.repeat(line, env=elsewhere).refused("--order-by and --login and -o database and -H")
     without = suite.gputest("repro", "test_k.py::test_a", env=elsewhere).expect(4, passed=1)
     assert "This run lacks options" in without.output
 

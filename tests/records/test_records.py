@@ -54,7 +54,7 @@ def test_two_runs_at_once_keep_both_records(project):
 def test_a_state_folder_that_cannot_be_written_loses_nothing(project):
     project.tests(PASS_AND_FAIL).write(".gputest", "a file in the folder's place")
     assert "GPUTEST_STATE_DIR" in project.run().expect(1, passed=1, failed=1).output
-    rescued = project.execute([*GPUTEST, "run"], env={"TMPDIR": str(project.path)}).expect(1)
+    rescued = project.command("run", env={"TMPDIR": str(project.path)}).expect(1)
     [file] = project.path.glob("gputest-record-*/*.json")
     assert file.name in rescued.output
     assert len(json.loads(file.read_text())["tests"]) == 2
@@ -84,6 +84,6 @@ def test_a_disk_that_fills_still_gets_every_result_to_the_screen(project):
 
 def test_a_record_that_cannot_be_delivered_is_no_green(project):
     project.tests("def test_a(): pass")
-    ran = project.execute([*GPUTEST, "run", "--report-json", "/dev/full"]).expect(4)
+    ran = project.command("run", "--report-json", "/dev/full").expect(4)
     assert "No space left" in ran.output
     assert project.latest_record()["tests"][0]["outcome"] == "passed"

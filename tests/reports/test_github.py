@@ -132,7 +132,7 @@ def test_githubs_limits_are_kept(project):
     assert len(found) == 10 and "191 more" in found[-1]["data"]
     for each in found[:-1]:
         assert len(each["data"].encode("utf-16-le")) <= 2 * 4096
-        assert each["data"].endswith("--sample-seed 1")
+        assert each["data"].endswith("--sample-seed 1 --failed-on-gpu")
     assert (project.path / "summary.md").stat().st_size <= 1 << 20
     blocks, rest = summary_of(project)
     assert f"no room for {200 - len(blocks['sh'])} more" in rest and blocks["sh"]

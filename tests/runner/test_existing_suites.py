@@ -81,7 +81,7 @@ def pytest_collection_modifyitems(config, items):
         def test_a(i): assert i != 3
     """)
     ran = project.run("--sample-seed=1").expect(1, passed=2, failed=1)
-    project.paste(ran.repro_lines[0]).expect(1, failed=1)
+    project.repeat(ran.repro_lines[0]).expect(1, failed=1)
 
 
 def test_a_marker_that_the_suite_declares_keeps_its_meaning(project):
@@ -195,6 +195,7 @@ def test_options_that_run_nothing_show_their_answer(project, option, text):
     assert text in project.tests("def test_a(): assert 0").run(option).expect(0).output
 
 
+@pytest.mark.usefixtures("cold_start")
 def test_files_that_a_plugin_leaves_open_lose_nothing(project):
     conftest = """
         import os

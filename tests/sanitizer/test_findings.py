@@ -51,7 +51,7 @@ def test_in_setup(bad_start): pass
     assert ran.tests["test_aborts"]["signal"] == "SIGABRT"
     assert all(f"kernels.py:{line}" in project.read("j.xml") for line in range(1, 6))
     [line] = [each for each in ran.repro_lines if "test_sees_it" in each]
-    assert project.paste(line).expect(1).causes == {"test_sees_it": "sanitizer"}
+    assert project.repeat(line).expect(1).causes == {"test_sees_it": "sanitizer"}
 
 
 def test_a_finding_that_leaves_no_other_trace_fails_its_test(with_stand_in):

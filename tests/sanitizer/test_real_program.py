@@ -57,6 +57,7 @@ def test_crashes_and_hangs_are_told_as_without_it(with_real_sanitizer):
     assert "in test_hangs" in messages["test_hangs"]
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_stopping_at_a_failure_interrupts_the_test_under_way(with_real_sanitizer):
     fails = (
         "def test_fails():\n    while not os.path.exists('waiting'): time.sleep(0.01)\n    1 / 0"

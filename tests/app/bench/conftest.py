@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from projects import GPUTEST
-
 OPTING_IN = """
 import simulated_gpu
 from gputest.testing.fixtures import backend, benchmark
@@ -14,7 +12,7 @@ simulated_gpu.install()
 
 
 @pytest.fixture
-def suite(project, on_gpus):
+def suite(project, on_gpus, torch_at_hand):
     """A project that has opted into the fixtures, on one simulated GPU."""
     on_gpus()
     project.env["FAKE_GPU_PROCESSES"] = str(project.path / "gpu-processes")
@@ -29,8 +27,7 @@ def bench(project):
     def run(*args, **options):
         file = project.path / "last.json"
         file.unlink(missing_ok=True)
-        command = [*GPUTEST, "bench", "--report-json", file, *args]
-        ran = project.execute(command, **options)
+        ran = project.command("bench", "--report-json", file, *args, **options)
         ran.record = json.loads(file.read_text()) if file.exists() else None
         return ran
 

@@ -3,6 +3,10 @@
 import re
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.usefixtures("torch_at_hand")
+
 ROWS = ("sum", "prefix_sum", "q6k", "attention_forward", "attention_backward", "cholesky")
 
 

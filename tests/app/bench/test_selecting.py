@@ -19,6 +19,7 @@ def backend(request): return int
 """
 
 
+@pytest.mark.usefixtures("torch_at_hand")
 @pytest.mark.parametrize("command", ["run", "audit"])
 def test_only_the_benchmarks_of_a_suite_that_opted_in_are_left_out(project, command):
     project.write("pytest.ini", "[pytest]\npython_functions = test_ bench_\n")

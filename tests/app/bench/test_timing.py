@@ -124,7 +124,7 @@ def test_only_a_benchmark_that_passes_has_figures(suite, bench):
     }
 
     (line,) = (line for line in ran.repro_lines if "bench_wrong" in line)
-    assert "assert (1 + 1) == 3" in suite.paste(line).expect(1, failed=1).output
+    assert "assert (1 + 1) == 3" in suite.repeat(line).expect(1, failed=1).output
 
 
 def test_plain_pytest_times_the_gpu_too(suite):

@@ -30,7 +30,8 @@ def test_each_printed_line_runs_just_its_case(project):
     )
     ran = project.run().expect(1, failed=len(ODD_IDS))
     for line, name in zip(ran.repro_lines, ran.tests, strict=True):
-        assert project.paste(line).expect(1).outcomes == {name: "failed"}
+        words = project.execute(["sh", "-c", f"printf '%s\\0' {line}"]).output.split("\0")
+        assert project.gputest(*words[1:-1]).expect(1).outcomes == {name: "failed"}
 
 
 def test_a_line_works_from_a_subfolder_and_carries_what_affects_the_outcome(project):
@@ -90,7 +91,7 @@ def test_a_line_keeps_sizes_and_clustered_options_and_odd_folders(project):
     project.tests("import warnings\ndef test_a(): warnings.warn('old')", "-d/test_k.py")
     [line] = project.run("--num-tokens", "128", "-vWerror").repro_lines
     assert line.endswith("-- --num-tokens 128 -Werror")
-    project.paste(line).expect(1, failed=1)
+    project.repeat(line).expect(1, failed=1)
 
 
 def test_a_tests_name_brings_back_its_cases_that_failed(project):

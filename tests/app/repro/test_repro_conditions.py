@@ -36,19 +36,19 @@ def test_the_start_method_threads_and_variables_come_back(project):
 def test_a_choice_of_gpus_comes_back_on_its_machine(on_gpus):
     project = on_gpus("90,80,80", "90,80,80").tests("def test_a(): assert 0")
     [line] = project.run(env={"CUDA_VISIBLE_DEVICES": "1"}).expect(1).repro_lines
-    assert len(project.paste(line).expect(1).record["gpus"]) == 1
-    elsewhere = project.paste(line, env={"XDG_STATE_HOME": str(project.path.parent / "other")})
+    assert len(project.repeat(line).expect(1).record["gpus"]) == 1
+    elsewhere = project.repeat(line, env={"XDG_STATE_HOME": str(project.path.parent / "other")})
     assert len(elsewhere.expect(1).record["gpus"]) == 2
     assert "is not on this machine" in elsewhere.output
     [line] = project.run(env={"CUDA_VISIBLE_DEVICES": ""}).expect(1).repro_lines
-    assert not project.paste(line).expect(1).record["gpu"]
+    assert not project.repeat(line).expect(1).record["gpu"]
 
 
 def test_a_gpus_failure_is_not_green_without_one(on_gpus):
     project = on_gpus().tests("def test_a(): assert os.environ.get('CUDA_VISIBLE_DEVICES') == ''")
     [line] = project.run().expect(1).repro_lines
     no_gpu = {"CUDA_VISIBLE_DEVICES": ""}
-    for ran in (project.gputest("repro", CASE, env=no_gpu), project.paste(line, env=no_gpu)):
+    for ran in (project.gputest("repro", CASE, env=no_gpu), project.repeat(line, env=no_gpu)):
         assert "It failed on a GPU" in ran.expect(4, passed=1).output
 
 
@@ -115,4 +115,4 @@ def test_a_line_names_the_gpu_and_not_its_family(on_gpus):
     project = on_gpus("103,80,80").tests("def test_a(): assert 0")
     [line] = project.run("--arch", "blackwell").expect(1).repro_lines
     assert "--arch sm_103" in line
-    project.paste(line).expect(1, failed=1)
+    project.repeat(line).expect(1, failed=1)

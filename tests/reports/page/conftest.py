@@ -51,7 +51,7 @@ def test_markup(__proto__):
 @pytest.fixture(scope="session")
 def ran(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("page") / "project").write("pytest.ini", "[pytest]\n")
-    return project.tests(SUITE).run("--sample-seed=7", "--retries=1").expect(1)
+    return project.tests(SUITE).run("-n", "2", "--sample-seed=7", "--retries=1").expect(1)
 
 
 @pytest.fixture

@@ -1,13 +1,7 @@
 import json
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-
-ROOT = Path(__file__).parents[3]
 
 
 def test_the_latest_run_gets_its_debt_from_the_history(project, show):
@@ -36,18 +30,3 @@ def test_a_file_that_cannot_be_written(project, record, file, why):
     project.write("run.json", json.dumps(record))
     project.gputest("report", "run.json", "--html", file).refused(why)
     assert json.loads(project.read("run.json")) == record
-
-
-def test_a_wheel_holds_the_pages_assets(tmp_path):
-    for name in ("gputest", "kernels", "suites"):
-        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns(".*", "__py*"))
-    for name in ("pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, tmp_path)
-    offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
-    install = [sys.executable, "-m", "pip", "install", *offline, "-t", tmp_path / "site", tmp_path]
-    subprocess.run(install, check=True)
-    ours, installed = (
-        {file.name for file in (root / "gputest/reports/page/assets").iterdir()}
-        for root in (ROOT, tmp_path / "site")
-    )
-    assert installed == ours

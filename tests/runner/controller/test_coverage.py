@@ -64,6 +64,7 @@ def under_xdist(project, *args):
     return expected
 
 
+@pytest.mark.usefixtures("two_workers")
 @pytest.mark.parametrize(
     "options", [["--cov=lib"], ["--cov=lib", "--cov-branch", "--cov-context=test"]]
 )

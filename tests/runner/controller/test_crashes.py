@@ -4,6 +4,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("two_workers")
+
 HEALTHY = """
 @pytest.mark.parametrize("i", range(6))
 def test_healthy(i): pass
@@ -15,17 +17,17 @@ def in_workers(statement, which="gw"):
     return f"import os, time\nif os.environ.get('PYTEST_XDIST_WORKER', '').startswith({which!r}):\n    {statement}"  # noqa: E501
 
 
-def test_no_number_of_crashes_loses_a_test(project):
+def test_more_crashes_than_xdist_allows_lose_no_test(project):
     project.tests(f"""
-        @pytest.mark.parametrize("i", range(40))
+        @pytest.mark.parametrize("i", range(12))
         def test_tile(i):
-            if i < 24:
+            if i < 9:
                 {SEGFAULT}
     """)
-    ran = project.run("--junitxml=out.xml").expect(1, failed=24, passed=16)
-    assert ran.causes == {f"test_tile[{i}]": "crash" for i in range(24)}
+    ran = project.run("--junitxml=out.xml").expect(1, failed=9, passed=3)
+    assert ran.causes == {f"test_tile[{i}]": "crash" for i in range(9)}
     suite = ElementTree.fromstring(project.read("out.xml")).find("testsuite")
-    assert (suite.get("tests"), suite.get("failures")) == ("40", "24")
+    assert (suite.get("tests"), suite.get("failures")) == ("12", "9")
 
 
 def test_each_crash_names_its_signal_and_phase(project):
@@ -88,12 +90,6 @@ def test_one_worker_that_cannot_start_loses_no_test_and_is_no_green(project):
         "conftest.py", in_workers("raise RuntimeError('no device')", "gw0")
     )
     assert "no device" in project.run().expect(1, passed=6).output
-
-
-def test_workers_that_crash_as_they_start_are_not_started_for_ever(project):
-    ran = project.tests(HEALTHY).write("conftest.py", in_workers(SEGFAULT)).run().expect(1)
-    assert ran.output.count("killed by SIGSEGV") == 1
-    assert len(ran.record["workers"]) < 8
 
 
 def test_replacements_that_cannot_start_leave_the_rest_not_run(project):

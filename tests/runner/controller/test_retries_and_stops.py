@@ -119,6 +119,7 @@ def test_a_killed_server_is_no_green_and_leaves_no_process(project):
     assert "fork server was killed" in project.run().expect(1).output
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_without_capture_one_worker_prints_to_the_terminal(project):
     ran = project.tests("def test_a(): print('got', input())").run("-s", input="it\n")
     assert "got it" in ran.expect(0, passed=1).output
@@ -145,6 +146,7 @@ def test_a_failure_stands_when_the_run_stops_in_its_teardown(project):
     project.run().expect(1, failed=1)
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_our_own_interruption_is_not_a_tests_failure(project):
     project.tests("""
         def test_translates():

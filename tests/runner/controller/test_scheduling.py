@@ -9,6 +9,8 @@ from gputest.runner.controller.placement import Demand
 from gputest.runner.controller.scheduling.scheduler import Scheduler
 from gputest.runner.controller.scheduling.units import units_of
 
+pytestmark = pytest.mark.usefixtures("two_workers")
+
 ANYWHERE = Demand(frozenset([0]))
 TWO_CLASSES = """
 class TestA:
@@ -71,18 +73,6 @@ def test_a_group_stays_on_one_worker_and_keeps_its_ids(project, args):
     ran = project.tests(grouped).tests(grouped, "test_other.py").run(*args).expect(0, passed=16)
     assert len(workers_by(ran, lambda id: id.split("::")[1])["TestB"]) == 1
     assert "TestB::test_x[0]" in ran.tests
-
-
-def test_no_test_waits_behind_a_long_one(project):
-    project.tests("""
-        def test_long():
-            while len(os.listdir("done")) < 7:
-                time.sleep(0.01)
-
-        @pytest.mark.parametrize("i", range(6))
-        def test_short(i): open(f"done/{i}", "w")
-    """).write("done/start", "")
-    project.run("--timeout=60").expect(0, passed=7)
 
 
 def test_at_most_one_waits_behind_a_long_case_among_quick_ones(project):

@@ -6,6 +6,7 @@ from gputest.plan import Timeouts
 HANG = "import time; time.sleep(1000)"
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_native_hangs_fail_with_their_stack(project):
     project.tests("""
         import ctypes
@@ -60,6 +61,7 @@ def test_a_stopped_worker_is_a_timeout(project):
     assert project.run("--timeout=0.5").causes == {"test_a": "timeout"}
 
 
+@pytest.mark.usefixtures("two_workers")
 @pytest.mark.parametrize("file", ["test_hangs.py", "conftest.py"])
 def test_a_hang_on_import_is_a_collection_error(project, file):
     project.tests("def test_a(): pass").write(file, HANG).write(

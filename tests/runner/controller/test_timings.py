@@ -154,6 +154,7 @@ def test_a_new_workers_first_test_shows_no_warm_up():
     assert take_out_warm_ups(tests, {}, []) == {"f": 0}
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_a_run_records_timings_and_the_next_goes_by_them(project):
     project.tests("""
         @pytest.fixture(scope="module")

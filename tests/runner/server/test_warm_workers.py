@@ -44,6 +44,7 @@ def test_a_library_that_cannot_be_preloaded_falls_back_to_spawn(with_library, on
     assert "Workers started cold" in with_library.run().expect(0, passed=1).output
 
 
+@pytest.mark.usefixtures("cold_start", "two_workers")
 def test_cutile_reads_a_conftests_settings_and_each_worker_has_its_own_folder(project):
     project.write("conftest.py", "import os\nos.environ['CUDA_TILE_COMPILER_TIMEOUT_SEC'] = '77'")
     project.write("pytest.ini", "[pytest]\nfilterwarnings = error").write("tmp/keep", "")

@@ -28,6 +28,7 @@ def test_a_worker_that_a_test_has_broken_is_replaced(project, harm, is_bad):
     assert not ran.record["problems"]
 
 
+@pytest.mark.usefixtures("two_workers")
 @pytest.mark.parametrize("lead", ["os.setpgrp()", "os.setsid()", "pass"])
 def test_a_test_may_lead_and_signal_its_own_process_group(project, lead):
     project.tests(f"""
@@ -58,6 +59,7 @@ def test_a_forked_child_that_fails_and_comes_back_into_pytest_exits_badly(projec
     project.run().expect(1, failed=1)
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_a_hook_gets_real_warning_classes_and_its_exit_status_stands(project):
     project.write("library.py", "class Gone(DeprecationWarning):\n  def __init__(self, a, b): pass")
     project.write(

@@ -59,6 +59,7 @@ def test_then_aborts(aborts): device.launch(device.FAULTY)
     assert "CUDA_ERROR_ILLEGAL_ADDRESS" in ran.tests["test_returns_at_once"]["message"]
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_a_sticky_error_is_known_by_its_words_alone(project):
     project.tests("""
         poisoned = []
@@ -77,6 +78,7 @@ def test_a_kernel_that_never_ends_times_out_its_own_test(on_gpus):
     assert project.run("-n", "1", "--timeout=2").causes == {"test_spins": "timeout"}
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_a_fault_on_import_is_a_collection_error(on_gpus):
     project = on_gpus().tests(SOUND).write("test_bad.py", "import device\ndevice.launch(1)")
     ran = project.run("--continue-on-collection-errors").expect(1, passed=10)
@@ -101,11 +103,13 @@ def test_a_gpu_that_a_fault_took_down_stops_the_run(on_gpus):
     assert "Workers cannot get a working GPU" in ran.output
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_a_gpu_that_never_worked_blames_no_test(on_gpus):
     ran = on_gpus().tests(SOUND).write("gpu-lost", "").run().expect(1, not_run=10)
     assert ran.output.count("Workers cannot get a working GPU") == 1
 
 
+@pytest.mark.usefixtures("two_workers")
 def test_out_of_memory_is_tried_again_alone(on_gpus):
     project = on_gpus().tests(f"""
         import fcntl
@@ -126,6 +130,7 @@ def test_out_of_memory_is_tried_again_alone(on_gpus):
     assert attempt["cause"] == "out_of_memory"
 
 
+@pytest.mark.usefixtures("two_workers")
 @pytest.mark.parametrize("handler", ["raise", "pytest.skip()", "raise unittest.SkipTest"])
 def test_out_of_memory_alone_fails_and_is_never_a_skip(on_gpus, handler):
     project = on_gpus().tests(f"""
@@ -148,6 +153,7 @@ def test_jax_preallocates_only_if_the_user_says_so(project):
     project.run(env={name: "true"}).expect(1, failed=1)
 
 
+@pytest.mark.usefixtures("two_workers")
 @pytest.mark.parametrize(
     ("hook", "code", "counts"),
     [("collection_modifyitems", 4, {}), ("sessionfinish", 1, {"passed": 10})],

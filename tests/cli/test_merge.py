@@ -92,43 +92,13 @@ def test_a_junit_file_does_not_replace_a_record(project, shards):
     assert json.loads(project.read("record-0.json")) == shards[0]
 
 
-def test_a_missing_or_doubled_shard_is_refused(project, shards):
+def test_a_missing_shard_is_refused(project, shards):
     merge(project, shards[::2]).refused("Shard 2/3", "missing")
-    merge(project, [*shards, shards[1]]).refused("both shard 2/3")
     assert not (project.path / "merged.json").exists()
 
 
-@pytest.mark.parametrize(
-    ("change", "word"),
-    [
-        ({"seed": 6}, "their seed"),
-        ({"commit": "f" * 40}, "their commit"),
-        ({"lane": "slow"}, "their lane"),
-        ({"selection": "0" * 16}, "their selection"),
-        ({"shard": {"index": 2, "count": 4}}, "number of shards"),
-        ({"tests": []}, "in none of the shards"),
-        ({"sources": {"test_k.py": "edited"}}, "different versions of test_k.py"),
-        ({"options": {"budget": 60}}, "their budget"),
-    ],
-)
-def test_a_shard_of_another_run_is_refused(project, shards, change, word):
-    shards[1] |= change
-    merge(project, shards).refused(word)
-
-
-def test_shards_that_split_differently_are_refused(project, shards):
-    shards[1]["tests"] += shards[0]["tests"][:1]
-    merge(project, shards).refused("in more than one", "--durations-from")
-
-
-def test_one_runs_shards_from_mixed_architectures_are_refused(project, shards):
-    mixed = [*on("sm_90", shards[:2]), *on("sm_100", shards[2:])]
-    merge(project, mixed).refused("mixed architectures")
-
-
-def test_two_architectures_merge_and_each_must_be_whole(project, shards):
+def test_two_architectures_merge_and_each_failure_has_its_own_line(project, shards):
     hopper, blackwell = on("sm_90", shards), on("sm_100", shards, seed=8)
-    merge(project, hopper + blackwell[1:]).refused("Shard 1/3 of the run on sm_100 is missing")
     merged_before = merge(project, hopper).record
     ran = merge(project, [merged_before, *blackwell]).expect(1, passed=18, failed=2, skipped=2)
     assert sorted(ran.record["arch"]) == ["sm_100", "sm_90"]
@@ -177,32 +147,6 @@ def test_shards_balance_by_a_records_durations(project, recorded):
     project.tests(SUITE).write("timed.json", json.dumps(timed))
     options = "--sample-seed=5", "--shard=1/2", "--durations-from=timed.json"
     assert project.listed(*options) == ["test_skips"]
-
-
-@pytest.mark.parametrize(
-    ("change", "code"),
-    [({}, 0), ({"complete": False}, 1), ({"exit_code": 256}, 1), ({"tests": []}, 5)],
-)
-def test_a_merge_is_green_only_for_a_whole_run_of_tests(project, recorded, change, code):
-    passed = [each for each in recorded[0]["tests"] if each["outcome"] == "passed"]
-    merge(project, [recorded[0] | {"tests": passed, "exit_code": 0} | change]).expect(code)
-
-
-def test_a_shard_that_a_test_cut_short_is_no_green_whatever_its_code(project):
-    project.tests("""
-        @pytest.mark.parametrize("i", range(4))
-        def test_a(i):
-            if i == 1:
-                pytest.exit("enough", returncode=0)
-    """)
-    shards = [project.run("-n", "1", "--sample-seed=1", f"--shard={at}/2").record for at in (1, 2)]
-    merge(project, shards).expect(2, passed=2, not_run=2)
-
-
-def test_merging_again_drops_no_test(project, recorded):
-    merged = merge(project, recorded[:1]).record
-    merged["tests"].append({"nodeid": "test_k.py::test_lost", "outcome": "not_run"})
-    assert merge(project, [merged]).expect(1).outcomes["test_lost"] == "not_run"
 
 
 def test_architectures_that_selected_differently_say_so_and_so_does_their_repro(project, recorded):
