@@ -60,6 +60,7 @@ class Config:
     public_options: tuple[str, ...] = ()
     preload: tuple[str, ...] | None = None
     start_method: str = "fork"
+    interpret_budget: int | None = None
     compile_cache: bool = True
     cache_size: int = 2 * GIB
     slurm: SlurmSettings = field(default_factory=SlurmSettings)
@@ -250,6 +251,7 @@ _KEYS: dict[str, Callable[[Any], Any]] = {
     "public_options": _one_or_more(_option_name),
     "preload": _one_or_more(_text),
     "start_method": _start_method,
+    "interpret_budget": _whole_number(1),
     "compile_cache": _flag,
     "cache_size": parse_size,
     "slurm": lambda table: SlurmSettings(**_parse_table(table, _SLURM_KEYS)),

@@ -6,7 +6,7 @@ import itertools
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -82,3 +82,21 @@ class _WrappedLoader:
             module.__spec__.loader = self._loader
         with self._around(module):
             self._loader.exec_module(module)
+
+
+class _Before:
+    def __init__(self, names: Collection[str], callback: Callable[[], object]) -> None:
+        self._names = names
+        self._callback: Callable[[], object] | None = callback
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self._names or self._callback is None:
+            return None
+        callback, self._callback = self._callback, None
+        callback()
+        return importlib.util.find_spec(name)  # The callback may have added finders before this.
+
+
+def before_import(names: Collection[str], callback: Callable[[], object]) -> None:
+    """Calls back once, when the first of these modules is about to be imported."""
+    sys.meta_path.insert(0, _Before(names, callback))

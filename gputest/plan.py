@@ -1,28 +1,20 @@
 """Everything that is decided before a run starts. All its processes read the same plan."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
 
 from gputest.config import Config
 from gputest.hardware.architectures import Arch
 from gputest.hardware.devices import PRETENDED_MEMORY, Devices, Gpu
 from gputest.history.timings import Timings, Workload
-from gputest.records.model import Command
+from gputest.records.model import Command, Mode
 from gputest.selection.budgets import Budget
 from gputest.selection.lanes import Lane
 from gputest.selection.shards import Shard
 from gputest.toolchains.compiler import Compiler
 
 DEFAULT_TIMEOUT = 600.0
-
-
-class Mode(StrEnum):
-    """What becomes of a kernel's launch."""
-
-    GPU = "gpu"
-    COMPILE = "compile"
 
 
 @dataclass(frozen=True)
@@ -38,9 +30,14 @@ class Machine:
     lost_gpu: str | None = None
 
     @property
-    def gpus_as_tests_see_them(self) -> tuple[Gpu, ...]:
+    def interprets_only(self) -> bool:
+        return self.pretends and self.mode is Mode.INTERPRET
+
+    def gpus_as_seen(self, allows: Callable[[Arch], bool]) -> tuple[Gpu, ...]:
+        """By a test whose marks allow these architectures."""
         if self.pretends:
-            return (Gpu("no GPU", "", self.archs[0], PRETENDED_MEMORY, PRETENDED_MEMORY),)
+            arch = next(filter(allows, self.archs), self.archs[0])
+            return (Gpu("no GPU", "", arch, PRETENDED_MEMORY, PRETENDED_MEMORY),)
         return self.devices.gpus
 
 
@@ -119,6 +116,9 @@ class Plan:
     only: tuple[str, ...] | None = None
     #: The tool of compute-sanitizer that workers run under.
     sanitize: str | None = None
+    strict_hazards: bool = False
+    #: In steps, for each test. None leaves it to the interpreter.
+    interpret_budget: int | None = None
     #: False for the later passes of `--compile-only`, which add to the first one's reports.
     first_pass: bool = True
     #: That of the first worker. The others count on from it.

@@ -206,4 +206,6 @@ def _launch(libraries):
 
 
 if __name__ == "__main__":
+    # gputest would take this file's frames, at the bottom of every stack, for the suite's.
+    __name__ = "execnet.warm_start"
     _launch(sys.argv[1:])

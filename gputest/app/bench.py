@@ -24,7 +24,7 @@ def run_benchmarks(request: Request, compare: Path | None, threshold: float | No
     request = replace(
         _with_loose_files(request, config), lane=request.lane or "all", no_sample=True
     )
-    if request.compile_only:
+    if request.uses_no_gpu:
         return run_tests(Command.BENCH, request)
 
     gpu = _take_a_gpu(request, config, baseline)

@@ -9,12 +9,13 @@ from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.hardware.architectures import DEFAULT_TARGETS, Arch
 from gputest.hardware.devices import VISIBLE, BrokenDriver, Devices, all_are_hidden, detect_devices
-from gputest.plan import Machine, Mode
+from gputest.plan import Machine
+from gputest.records.model import Mode
 from gputest.toolchains import registry
 
 
 def machine_for(request: Request, config: Config, bundled_stand_in: bool) -> Machine:
-    if request.compile_only:
+    if request.uses_no_gpu:
         return _pretended_machine(request, config)
     if bundled_stand_in and config.require_gpu is None:
         config = replace(config, require_gpu=False)
@@ -23,7 +24,7 @@ def machine_for(request: Request, config: Config, bundled_stand_in: bool) -> Mac
         return _on_one_gpu(machine, request.only_gpu) if request.only_gpu else machine
     lost_gpu = (
         f"this CI job has no GPU: {machine.devices.why_none}. Give the job a GPU. If it is meant "
-        "to have none, set CUDA_VISIBLE_DEVICES= or require_gpu = false, or use --compile-only."
+        "to have none, set CUDA_VISIBLE_DEVICES= or require_gpu = false, or use --interpret."
     )
     return replace(machine, lost_gpu=lost_gpu)
 
@@ -52,7 +53,7 @@ def find_machine(asked_for: tuple[Arch, ...], require_gpu: bool, config: Config)
         if require_gpu or config.require_gpu:
             raise UsageError(
                 f"A GPU is required, but {devices.why_none}. Run this on a machine that has one, "
-                "or without --require-gpu to compile only."
+                "or without --require-gpu to interpret the kernels."
             )
         if VISIBLE in os.environ and not _expects_none(config):
             raise UsageError(
@@ -60,7 +61,7 @@ def find_machine(asked_for: tuple[Arch, ...], require_gpu: bool, config: Config)
                 f"(`nvidia-smi -L` lists the GPUs), or set {VISIBLE}= to use none."
             )
         return Machine(
-            Mode.COMPILE,
+            Mode.INTERPRET,
             devices,
             asked_for or config.arch or DEFAULT_TARGETS,
             registry.DEFAULT.find_compiler(),
@@ -82,16 +83,22 @@ def find_machine(asked_for: tuple[Arch, ...], require_gpu: bool, config: Config)
 
 
 def _pretended_machine(request: Request, config: Config) -> Machine:
+    doing = "compiling only" if request.compile_only else "interpreting only"
     if request.require_gpu:
-        raise UsageError("Compiling only uses no GPU. Take out --require-gpu.")
+        raise UsageError(f"{doing.capitalize()} uses no GPU. Take out --require-gpu.")
+    if request.compile_only and request.interpret:
+        raise UsageError(
+            "--interpret compiles nothing, and compiling only runs nothing. Take out one. "
+            "With no GPU, a plain run does both."
+        )
     archs = request.arch
     if not archs:
         with swallow(BrokenDriver):
             archs = tuple(sorted({gpu.arch for gpu in detect_devices().gpus}))
     archs = archs or config.arch or DEFAULT_TARGETS
     return Machine(
-        Mode.COMPILE,
-        Devices(why_none="compiling only"),
+        Mode.COMPILE if request.compile_only else Mode.INTERPRET,
+        Devices(why_none=doing),
         archs,
         registry.DEFAULT.find_compiler(),
         pretends=True,

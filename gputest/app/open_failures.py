@@ -2,7 +2,8 @@
 
 from gputest.app.request import Request
 from gputest.history.memory import Memory
-from gputest.plan import Machine, Mode
+from gputest.plan import Machine
+from gputest.records.model import Mode
 from gputest.records.failures import SEED_FOR_TASKS, open_in
 from gputest.records.findings import OpenFailure, OpenFailures, Way
 from gputest.records.model import Record

@@ -18,7 +18,8 @@ from gputest.errors import UsageError
 from gputest.hardware.architectures import archs_meant_by
 from gputest.history.memory import NEXT_SEED, History
 from gputest.history.timings import TimingsFile
-from gputest.plan import Machine, Mode, Plan, Timeouts
+from gputest.plan import Machine, Plan, Timeouts
+from gputest.records.model import Mode
 from gputest.records import provenance
 from gputest.records.arguments import Hider
 from gputest.records.failures import open_in
@@ -38,7 +39,7 @@ from gputest.toolchains import registry
 
 
 def passes_of(plan: Plan) -> list[Plan]:
-    if not plan.machine.pretends:
+    if plan.machine.mode is not Mode.COMPILE:
         return [plan]
     return [
         replace(plan, machine=replace(plan.machine, archs=(arch,)), first_pass=not at)
@@ -59,6 +60,11 @@ def make_plan(
     machine = machine_for(request, config, bundled_stand_in=targets.bundled and not request.bundled)
     if request.sanitize is not None:
         sanitizer.check_usable(machine)
+    if request.strict_hazards and machine.mode is not Mode.INTERPRET:
+        raise UsageError(
+            "Only the interpreter finds hazards, and this run would not use it. "
+            "Add --interpret, or take out --strict-hazards."
+        )
     if targets.bundled:
         _check_cutile(machine, asked_for=request.bundled)
     commit = provenance.current_commit(config.root)
@@ -79,6 +85,7 @@ def make_plan(
     shown_args = Hider(config.public_options).hide(request.pytest_args)
     choice = (lane, request.no_sample, request.sample, targets.bundled, *shown_args)
     choice += (request.shard.count,) if request.shard else ()
+    choice += (machine.mode,) if machine.interprets_only else ()
     uses_cache = config.compile_cache and not request.no_compile_cache
     plan = Plan(
         command=command,
@@ -116,6 +123,8 @@ def make_plan(
         budget=_budget(request, machine, state, given),
         only=request.only,
         sanitize=request.sanitize,
+        strict_hazards=request.strict_hazards,
+        interpret_budget=config.interpret_budget,
         fixture_seed=request.fixture_seed or 0,
         public_options=config.public_options,
     )
@@ -155,7 +164,7 @@ def _budget(
         raise UsageError("--budget 0 leaves no time for any test. Give a time, such as 5m.")
     if request.no_sample or request.sample:
         raise UsageError("--budget replaces the sample. Take out --sample and --no-sample.")
-    if machine.pretends and len(machine.archs) > 1:
+    if machine.mode is Mode.COMPILE and len(machine.archs) > 1:
         raise UsageError("A budget is for one pass. With --compile-only, name one --arch.")
     if given is not None:
         return Budget(request.budget, shards.past_in(given, machine))
@@ -182,6 +191,7 @@ def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float
         lane=plan.lane.name,
         arch=list(map(str, machine.archs)),
         gpu=machine.mode is Mode.GPU,
+        mode=machine.mode,
         options=Options(
             no_sample=request.no_sample,
             sample=plan.sample,
@@ -190,6 +200,8 @@ def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float
             error_on_import_skip=request.error_on_import_skip,
             bundled=targets.bundled,
             compile_only=request.compile_only,
+            interpret=request.interpret,
+            strict_hazards=request.strict_hazards,
             budget=request.budget,
             sanitize=request.sanitize,
             max_age=request.max_age,

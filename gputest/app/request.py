@@ -30,6 +30,8 @@ class Request:
     start_method: str | None = None
     report_json: Path | None = None
     compile_only: bool = False
+    interpret: bool = False
+    strict_hazards: bool = False
     no_compile_cache: bool = False
     shard: Shard | None = None
     durations_from: Path | None = None
@@ -52,3 +54,7 @@ class Request:
     def check_sampling(self) -> None:
         if self.no_sample and self.sample:
             raise UsageError("--sample and --no-sample contradict each other. Take one out.")
+
+    @property
+    def uses_no_gpu(self) -> bool:
+        return self.compile_only or self.interpret

@@ -5,7 +5,7 @@ from gputest.errors import UsageError
 from gputest.nodeids import file_of
 from gputest.plan import Machine
 from gputest.records.failures import open_in
-from gputest.records.model import Outcome, Record, Result
+from gputest.records.model import Mode, Outcome, Record, Result
 from gputest.records.state import load_record
 from gputest.selection.budgets import Past, with_failures
 from gputest.selection.seeds import stable_hash
@@ -34,7 +34,7 @@ def record_for_all(request: Request, machine: Machine) -> Record | None:
                 f"{own[0]} selects from this machine's history, which other shards lack. "
                 "Take out that or --shard."
             )
-        if machine.pretends and len(machine.archs) > 1:
+        if machine.mode is Mode.COMPILE and len(machine.archs) > 1:
             raise UsageError(
                 "Each architecture draws its own sample, and so has its own shards. "
                 "To compile a shard, name one --arch."

@@ -9,11 +9,12 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gputest.children import startup
 from gputest.debug import swallow
+from gputest.imports import when_imported
 
 #: With one of these flags Python would not run `sitecustomize`, so the invitation would stay.
 _ISOLATING = re.compile(r"-[a-zA-Z]*[EIS]")
@@ -28,10 +29,48 @@ class Invitations:
 
     def call_on_import(self, library: str, function: Callable[..., None], **arguments: Any) -> None:
         """Once this process has imported the library, a child that does so calls the function."""
+        self._add({"library": library}, function, arguments)
+
+    def call_before_import(
+        self, libraries: Sequence[str], function: Callable[..., None], arguments: dict[str, Any]
+    ) -> None:
+        """Any child calls it before it imports one of these. `arguments` are read as it starts."""
+        self._add({"before": libraries}, function, arguments)
+
+    def _add(
+        self, when: dict[str, Any], function: Callable[..., None], arguments: dict[str, Any]
+    ) -> None:
         if not self._errands:
             self._invite_from_now_on()
-        names = {"library": library, "module": function.__module__, "function": function.__name__}
-        self._errands.append(names | {"arguments": arguments})
+            when_imported("multiprocessing.util", self._invite_spawned)
+        names = {"module": function.__module__, "function": function.__name__}
+        self._errands.append(when | names | {"arguments": arguments})
+
+    def _due(self) -> list[dict[str, Any]]:
+        return [each for each in self._errands if each.get("library", "sys") in sys.modules]
+
+    def _invite_spawned(self, util: Any) -> None:
+        """multiprocessing starts its children without `Popen`, and with this environment."""
+        spawn = util.spawnv_passfds
+
+        @functools.wraps(spawn)
+        def spawn_invited(program: Any, args: Any, *more: Any) -> Any:
+            if not ((errands := self._due()) and _runs_this_python(args, {})):
+                return spawn(program, args, *more)
+            self.any_sent = True
+            before = {os.fsdecode(name): os.fsdecode(value) for name, value in _inherited()}
+            changes = _with_invitation(before, errands).items() - before.items()
+            try:
+                for name, value in changes:
+                    os.putenv(name, value)
+                return spawn(program, args, *more)
+            finally:
+                for name, _ in changes:
+                    os.unsetenv(name)
+                    if name in before:
+                        os.putenv(name, before[name])
+
+        util.spawnv_passfds = spawn_invited
 
     def _invite_from_now_on(self) -> None:
         """Setting PYTHONPATH for the whole worker would reach profilers, and tests would see it."""
@@ -40,7 +79,7 @@ class Invitations:
         @functools.wraps(start)
         def start_invited(process: Any, *args: Any, **options: Any) -> None:
             __tracebackhide__ = True
-            errands = [each for each in self._errands if each["library"] in sys.modules]
+            errands = self._due()
             # Arguments that Popen will refuse are left for it to explain.
             with swallow(TypeError, AttributeError):
                 if len(args) <= 1 and errands:

@@ -81,7 +81,7 @@ arch_option = click.option(
     multiple=True,
     metavar="ARCH",
     callback=checked(parse_arch),
-    help="With no GPU, compile for this (default sm_90 and sm_100); else use only such GPUs.",
+    help="With no GPU, the target (default sm_90 and sm_100); else use only such GPUs.",
 )
 require_gpu_option = click.option("--require-gpu", is_flag=True, help="Fail if there is no GPU.")
 report_json_option = click.option(
@@ -117,6 +117,11 @@ selection_options: Callable[[Any], Any] = _all_of(
         is_flag=True,
         help="Launch nothing: one pass for each architecture, as though that GPU were present.",
     ),
+    click.option(
+        "--interpret",
+        is_flag=True,
+        help="Run kernels on the CPU, without compiling them, as though a GPU were present.",
+    ),
     click.option("--bundled", is_flag=True, help="Use gputest's bundled cuTile suites."),
 )
 
@@ -144,6 +149,9 @@ execution_options: Callable[[Any], Any] = _all_of(
         "--start-method",
         type=click.Choice(["fork", "spawn"]),
         help="Fork workers from a server with the libraries imported, or start each anew.",
+    ),
+    click.option(
+        "--strict-hazards", is_flag=True, help="Fail a test in which the interpreter finds a hazard."
     ),
     click.option("--no-compile-cache", is_flag=True, help="Leave cuTile to its own cache."),
     report_json_option,

@@ -18,7 +18,7 @@ MAX_ROWS = 500_000
 _LOCK_WAIT = 10.0
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _FAILURES = frozenset(outcome.value for outcome in Outcome if outcome.is_bad)
-_PASSES = (Outcome.PASSED, Outcome.XPASSED, Outcome.FLAKY)
+_PASSES = (Outcome.PASSED, Outcome.XPASSED, Outcome.FLAKY, Outcome.INTERPRETED)
 _NOT_RUNS = (Outcome.SKIPPED, Outcome.COMPILED)
 
 _CREATE = """

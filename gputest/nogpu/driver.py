@@ -1,4 +1,4 @@
-"""A CUDA driver for cuTile that accepts launches and runs nothing.
+"""A CUDA driver for cuTile that accepts launches, and leaves it to others to run them.
 
 cuTile's own launcher then checks the arguments and derives each kernel's signature, so what is
 compiled is exactly what a GPU would be given.
@@ -6,9 +6,11 @@ compiled is exactly what a GPU would be given.
 
 import ctypes
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from gputest.hardware.architectures import Arch
 from gputest.nogpu.wording import NEEDS_A_DEVICE
+from gputest.toolchains.protocol import BuiltKernel
 
 _SUCCESS, _NOT_SUPPORTED = 0, 801
 _DRIVER_VERSION = 99_000
@@ -23,7 +25,6 @@ _DO_NOTHING = frozenset(
         "cuCtxSynchronize",
         "cuLibraryUnload",
         "cuKernelSetAttribute",
-        "cuMemcpyHtoDAsync",
         "cuMemFree",
         "cuMemFreeHost",
         "cuEventRecord",
@@ -52,15 +53,45 @@ def _as_int(word: int) -> int:
     return ctypes.c_int(word).value
 
 
+class _LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        *(("grid", ctypes.c_uint * 3), ("block", ctypes.c_uint * 3), ("memory", ctypes.c_uint)),
+        *(("stream", _Word), ("attributes", _Word), ("attribute_count", ctypes.c_uint)),
+    )
+
+
+class Call(NamedTuple):
+    """A launch, as the driver is given it. `parameters` can be read only until it returns."""
+
+    #: None for a binary that the toolchain did not say it had built.
+    kernel: BuiltKernel | None
+    grid: tuple[int, int, int]
+    #: The address of each parameter's address.
+    parameters: int
+    #: Such as that it may start before the previous kernel has ended.
+    has_attributes: bool
+
+    def read_parameters(self, sizes: Sequence[int]) -> list[bytes]:
+        addresses = (_Word * len(sizes)).from_address(self.parameters) if sizes else ()
+        return list(map(ctypes.string_at, addresses, sizes))
+
+
 class StubDriver:
     """Has one device for each architecture. `current` is the one that launches go to."""
 
     def __init__(
-        self, archs: Sequence[Arch], on_launch: Callable[[], None], on_refusal: Callable[[], None]
+        self,
+        archs: Sequence[Arch],
+        on_launch: Callable[[Call], None],
+        on_refusal: Callable[[], None],
     ) -> None:
         self._archs = list(archs)
         self.current = self._archs[0]
-        self.launches = 0
+        #: The one that the toolchain is about to load.
+        self.built: BuiltKernel | None = None
+        #: By address: the memory in which the toolchain passes lists of arrays.
+        self.buffers: dict[int, int] = {}
+        self._kernels: list[BuiltKernel | None] = [None]
         #: A plain launch does not mind what the answers to its questions are.
         self.is_launching = False
         self._on_launch = on_launch
@@ -86,12 +117,13 @@ class StubDriver:
             "cuStreamGetId": lambda _, out, __: _put_word(out, 0),
             "cuStreamIsCapturing": lambda _, out, __: _put_int(out, 0),
             "cuEventCreate": lambda out, *_: _put_word(out, 1),
-            "cuLibraryLoadData": lambda out, *_: _put_word(out, 1),
-            "cuLibraryGetKernel": lambda out, *_: _put_word(out, 1),
+            "cuLibraryLoadData": self._load,
+            "cuLibraryGetKernel": lambda out, library, _: _put_word(out, library),
             "cuKernelGetAttribute": lambda out, *_: _put_int(out, 0),
             "cuMemAlloc": self._allocate,
             "cuMemAllocHost": self._allocate,
-            "cuLaunchKernel": self._launch,
+            "cuMemcpyHtoDAsync": self._copy,
+            "cuLaunchKernel": lambda *_: on_launch(Call(None, (1, 1, 1), 0, False)),
             "cuLaunchKernelEx": self._launch,
         }
 
@@ -133,8 +165,19 @@ class StubDriver:
     def _allocate(self, out: int, size: int, _: int) -> None:
         memory = ctypes.create_string_buffer(size)
         self._alive.append(memory)
+        self.buffers[ctypes.addressof(memory)] = size
         _put_word(out, ctypes.addressof(memory))
 
-    def _launch(self, *_: int) -> None:
-        self.launches += 1
-        self._on_launch()
+    def _copy(self, target: int, source: int, size: int) -> None:
+        ctypes.memmove(target, source, size)
+
+    def _load(self, out: int, image: int, _: int) -> None:
+        built, self.built = self.built, None
+        is_it = built is not None and ctypes.string_at(image, len(built.image)) == built.image
+        self._kernels.append(built if is_it else None)
+        _put_word(out, len(self._kernels) - 1)
+
+    def _launch(self, config: int, kernel: int, parameters: int) -> None:
+        given = _LaunchConfig.from_address(config)
+        x, y, z = given.grid
+        self._on_launch(Call(self._kernels[kernel], (x, y, z), parameters, given.attribute_count > 0))

@@ -1,24 +1,27 @@
-"""Turns each launch into a compile for every target, and keeps count of what happened."""
+"""Stands in for a GPU: compiles each launch for every target, interprets it, and keeps count."""
 
 import contextlib
 import functools
+import os
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from gputest.children.invitations import Invitations
-from gputest.hardware.architectures import Arch
+from gputest.hardware.architectures import Arch, parse_arch
 from gputest.imports import when_imported
-from gputest.nogpu import comparisons
+from gputest.interpreter.findings import CannotInterpret
+from gputest.nogpu import child_reports, comparisons
 from gputest.nogpu.asks import Asks
-from gputest.nogpu.driver import StubDriver
-from gputest.nogpu.escapes import Escape, Escapes, Kind
-from gputest.nogpu.guesses import plain
+from gputest.nogpu.doings import Doings
+from gputest.nogpu.driver import Call, StubDriver
+from gputest.nogpu.escapes import Escapes, Kind
+from gputest.nogpu.guesses import Guess, plain
+from gputest.nogpu.interpreting import Interpreter, Launch
 from gputest.nogpu.refusals import ChildRefusals
-from gputest.nogpu.wording import NEEDS_A_DEVICE
+from gputest.nogpu.wording import NEEDS_A_DEVICE, TIMING
+from gputest.toolchains.protocol import BuiltKernel
 from gputest.toolchains.registry import TOOLCHAINS
 
 if TYPE_CHECKING:
@@ -30,27 +33,29 @@ _QUESTIONS = (
 )
 
 
-@dataclass
-class Doings:
-    """What a test, an import or a wider fixture has done that would take a GPU."""
-
-    launched: bool = False
-    launch_errors: list[BaseException] = field(default_factory=list)
-    used_the_device: bool = False
-    read_from_device: bool = False
-    escapes: Counter[Escape] = field(default_factory=Counter)
-
-
 class DryRun:
     #: The one that stands in for this process's driver.
     installed: ClassVar["DryRun | None"] = None
     refusal = NEEDS_A_DEVICE
 
-    def __init__(self, archs: Sequence[Arch], pretends: bool = False) -> None:
+    def __init__(
+        self, archs: Sequence[Arch], pretends: bool, interprets: bool, steps: int | None
+    ) -> None:
         self._pretends = pretends
+        self.interprets = interprets
+        self._interpreter = Interpreter(steps)
+        self._launch: Launch | None = None
+        #: How many launches have been left without results.
+        self._uninterpreted = 0
+        #: Above 0 while the test expects an error, which may be the compiler's.
+        self.expected_errors = 0
+        #: What the processes that the test starts are told. It changes from test to test.
+        self._for_children: dict[str, Any] = {"pretends": pretends, "steps": steps}
+        self._children: child_reports.ChildReports | None = None
+        self._worker = 0
         self._driver = StubDriver(archs, self._note_launch, self._note_refusal)
         self._lock = threading.RLock()
-        self._targets = list(archs)
+        self.targets = list(archs)
         self._child_refusals: ChildRefusals | None = None
         self._unknown: UnknownValues | None = None
         #: Storages that the launch under way is to refuse, as it would on a GPU.
@@ -74,18 +79,50 @@ class DryRun:
     def target(self) -> Arch:
         return self._driver.current
 
+    @property
+    def is_launching(self) -> bool:
+        return self._driver.is_launching
+
+    @property
+    def compiles(self) -> bool:
+        return not (self.interprets and self._pretends) or self.expected_errors > 0
+
+    def built(self, kernel: BuiltKernel) -> None:
+        self._driver.built = kernel
+
+    def forgive_fault(self) -> None:
+        self.doings.fault = None
+
     def watch_children(self, invitations: Invitations, scratch: str) -> None:
         self._child_refusals = ChildRefusals(invitations, scratch)
+        self._worker = os.getpid()
+        if self.interprets:
+            self._invite(invitations, os.path.join(scratch, f"launches-{self._worker}"))
+
+    def _invite(self, invitations: Invitations, file: str) -> None:
+        self._children = child_reports.ChildReports(file)
+        self._for_children |= {"file": file, "targets": list(map(str, self.targets))}
+        roots = ["torch", *(each.library.partition(".")[0] for each in TOOLCHAINS)]
+        invitations.call_before_import(roots, _stand_in_for_a_child, self._for_children)
+
+    def hear_from_children(self) -> None:
+        if self._children:
+            self._children.add_to(self.doings)
 
     @property
     def refusals_in_children(self) -> int:
-        return self._child_refusals.count() if self._child_refusals else 0
+        refused = self._child_refusals.count() if self._child_refusals else 0
+        return refused + (self._children.fallbacks if self._children else 0)
 
     def begin(self, targets: Sequence[Arch]) -> None:
-        """Starts a test, whose launches compile for these architectures."""
-        self._targets = list(targets)
-        self._driver.current = self._targets[0]
+        """Starts a test, whose launches compile for these architectures and run on the first."""
+        self.hear_from_children()
+        self.expected_errors = 0
+        self.targets = list(targets if self.compiles else targets[:1])
+        self._for_children["targets"] = list(map(str, self.targets))
+        self._driver.current = self.targets[0]
         self._count_toward(Doings())
+        self._interpreter.begin_test()
         if self._unknown:
             self._unknown.forget_exposed()
 
@@ -96,10 +133,17 @@ class DryRun:
     def has_launched(self) -> bool:
         return self.doings.launched
 
-    def _note_launch(self) -> None:
-        self.doings.launched = True
-        if self._unknown and not self._driver.is_launching:  # As by cuTile's tuner.
-            self._unknown.launched(())
+    def _note_launch(self, call: Call) -> None:
+        if self._launch is None:  # As by cuTile's tuner, where nothing is interpreted.
+            self._leave_without_results("it was launched past gputest", ())
+        elif self.interprets and self._driver.current == self.targets[0]:
+            self._interpreter.receive(self._launch, call)
+
+    def _leave_without_results(self, reason: str, arguments: object) -> None:
+        self._uninterpreted += 1
+        self.doings.fall_back(reason if self.interprets else "")
+        if self._unknown:
+            self._unknown.launched(arguments)
 
     @contextlib.contextmanager
     def apart(self) -> Iterator[Doings]:
@@ -109,7 +153,10 @@ class DryRun:
         try:
             yield self.doings
         finally:
+            self.hear_from_children()
             tests.launch_errors += self.doings.launch_errors
+            tests.fault = tests.fault or self.doings.fault
+            self.doings.fault = None
             self._count_toward(tests)
 
     def _note_refusal(self) -> None:
@@ -144,9 +191,12 @@ class DryRun:
 
         torch_cuda.stand_in_for_streams(self._note_wait)
         torch_cuda.tell_of_memory_queries(self._note_memory_query)
-        self._unknown = UnknownValues(self.escapes, lambda: self._driver.launches)
+        torch_cuda.Stream.on_made = lambda: setattr(self._interpreter, "has_streams", True)
+        if self.interprets:
+            torch_cuda.Event.on_timing = lambda: self.escapes.note(Kind.VALUE, TIMING)
+        self._unknown = UnknownValues(self.escapes, lambda: self._uninterpreted)
         tensors.export_as_device_memory(
-            lambda: self._driver.ordinal, self._on_the_host, self._unknown.expose
+            lambda: self._driver.ordinal, self._on_the_host, self._note_export
         )
         tensors.HostTensors(
             self._unknown,
@@ -167,28 +217,76 @@ class DryRun:
 
             self._on_the_host[:] = left_on_the_host(arguments)
 
-    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> None:
+    def _note_export(self, tensor: Any) -> None:
+        if self._launch is not None:
+            self._launch.tensors.append(tensor)
+        elif self._unknown:
+            self._unknown.expose(tensor)
+
+    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> int:
         __tracebackhide__ = True
         args = tuple(tuple(map(plain, each)) if type(each) is tuple else each for each in arguments)
         with self._lock:
-            had_launched = self.doings.launched
-            self._look_for_host_tensors(args)
-            self._driver.is_launching = True
+            launch, spent = self._compile(args, once), self._interpreter.budget.spent
             try:
-                for target in self._targets:
-                    self._driver.current = target
-                    once(*args)
-            except Exception as error:
-                self.doings.launched = had_launched
-                self.doings.launch_errors.append(error)
-                if self._driver.current != self._targets[0]:
-                    error.add_note(
-                        f"It compiles for {self._targets[0]}, not for {self._driver.current}."
-                    )
-                raise
+                if not self.interprets:
+                    raise CannotInterpret
+                if _has_guesses(arguments):
+                    raise CannotInterpret("it needs an earlier kernel's results")
+                exposed = self._unknown.exposed if self._unknown else ()
+                self._interpreter.run(launch, exposed, self._driver.buffers, self.doings)
+            except CannotInterpret as reason:
+                self._leave_without_results(str(reason), (args, *launch.tensors))
             finally:
-                self._driver.is_launching = False
-                self._on_the_host.clear()
-                self._driver.current = self._targets[0]
-            if self._unknown:
-                self._unknown.launched(args)
+                if self._children and os.getpid() != self._worker:
+                    child_reports.tell(self._children.file, self.doings)
+            if self.has_launched:
+                self.compile_the_rest()
+            return self._interpreter.budget.spent - spent
+
+    def _compile(self, args: tuple[Any, ...], once: Callable[..., None]) -> Launch:
+        __tracebackhide__ = True
+        self._look_for_host_tensors(args)
+        launch = self._launch = Launch()
+        self._driver.is_launching = True
+        try:
+            for target in self.targets:
+                self._driver.current = target
+                once(*args)
+            if launch.built and launch.built.compile:
+                self.doings.uncompiled.append(launch.built)
+        except Exception as error:
+            self.doings.launch_errors.append(error)
+            if self._driver.current != self.targets[0]:
+                error.add_note(f"It compiles for {self.targets[0]}, not for {self._driver.current}.")
+            raise
+        finally:
+            self._driver.is_launching, self._launch = False, None
+            self._on_the_host.clear()
+            self._driver.current = self.targets[0]
+        if self.expected_errors:
+            self.compile_the_rest(self.doings.uncompiled[-1:])
+        return launch
+
+    def compile_the_rest(self, kernels: Sequence[BuiltKernel] | None = None) -> None:
+        """Those that `--interpret` has launched, since a test that is `compiled` must have been."""
+        __tracebackhide__ = True
+        for kernel in self.doings.uncompiled if kernels is None else kernels:
+            try:
+                if kernel.compile is not None:
+                    kernel.compile()
+            except Exception as error:
+                self.doings.launch_errors.append(error)
+                raise
+            kernel.compile = None
+
+
+def _has_guesses(arguments: tuple[Any, ...]) -> bool:
+    return any(isinstance(one, Guess) for each in arguments if type(each) is tuple for one in each)
+
+
+def _stand_in_for_a_child(targets: list[str], pretends: bool, steps: int | None, file: str) -> None:
+    """In a process that a test has started, before it imports torch or a toolchain."""
+    dry_run = DryRun(list(map(parse_arch, targets)), pretends, True, steps)
+    dry_run.install()
+    dry_run._invite(Invitations(), file)

@@ -51,6 +51,10 @@ def pin(value: object) -> None:
         setattr(_keeper(tensor), _PINNED, True)
 
 
+def is_pinned(tensor: torch.Tensor) -> bool:
+    return getattr(_keeper(tensor), _PINNED, False)
+
+
 def left_on_the_host(arguments: object) -> list[object]:
     """The storages that a GPU could not reach, if others among these are on the device."""
     tensors = list(tensors_in(arguments))
@@ -79,8 +83,12 @@ def _keeper(tensor: torch.Tensor) -> object:
 def lacking_in(*values: object) -> str:
     """What these would need to hold their true values. Empty if they do hold them."""
     found = [value.lacking for value in values if isinstance(value, Guess)]
-    found += [getattr(_keeper(tensor), _LACKING, "") for tensor in tensors_in(values)]
+    found += [lacking_on(_keeper(tensor)) for tensor in tensors_in(values)]
     return next(filter(None, found), "")
+
+
+def lacking_on(storage: object) -> str:
+    return getattr(storage, _LACKING, "")
 
 
 def mark_unknown(value: object, lacking: str) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from gputest.nogpu import huge
+from gputest.nogpu import allocations, huge
 from gputest.nogpu.storages import (
     are_on_two_devices,
     is_on_device,
@@ -21,6 +21,7 @@ from gputest.nogpu.storages import (
     storage_of,
     tensors_in,
 )
+from gputest.nogpu.torch_math import as_on_a_gpu
 from gputest.nogpu.unknown import READS, UnknownValues
 from gputest.nogpu.wording import HUGE_VALUES, NEEDS_A_DEVICE
 from gputest.private import torch_names
@@ -47,7 +48,7 @@ _MOST_BYTES_REUSED = 32 << 20
 
 
 def _clear(tensor: torch.Tensor) -> None:
-    """What a kernel would have overwritten must not make verdicts vary from run to run."""
+    """What a kernel leaves unwritten must not make verdicts vary from run to run."""
     if tensor.layout is torch.strided and tensor.is_cpu:
         storage: Any = tensor.untyped_storage()
         if storage.nbytes() <= _MOST_BYTES_REUSED:
@@ -171,19 +172,24 @@ class HostTensors(TorchFunctionMode):
         if name in ("backward", "grad"):
             self._in_device_backward = from_device
 
+        unwritten = allocations.unwritten_among(inputs) if from_device else []
         try:
             if to_device and huge.is_huge_work(name, inputs, args, kwargs):
                 result = huge.without_values(func, name, args, kwargs)
+            elif to_device:
+                result = as_on_a_gpu(func, name, args, kwargs)
             else:
                 result = func(*args, **kwargs)
         except RuntimeError as error:
             if to_device and _NOT_ON_THE_HOST.search(str(error)):
                 raise RuntimeError(f"{name}: {NEEDS_A_DEVICE}") from error
             raise
+        allocations.note_writes(unwritten, name, args)
         if name in ("as_tensor", "asarray") and to_device != from_device:
             result = result.clone()  # They hand back the memory that they were given.
         if to_device and name in _UNINITIALISED and type(result) is torch.Tensor:
             _clear(result)
+            allocations.mark_unwritten(result)
         if to_device:
             place(result, except_views_of=inputs)
         elif is_pinned:

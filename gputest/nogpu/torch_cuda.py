@@ -4,9 +4,10 @@ import contextlib
 import functools
 import re
 import sys
+import time
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -39,28 +40,41 @@ class _StandIn:
 
 
 class Event(_StandIn):
-    __init__ = record = wait = _nothing
+    __init__ = wait = _nothing
+    #: Told of each use of the host's clock. None where no kernel runs, so that it cannot serve.
+    on_timing: ClassVar[Callable[[], None] | None] = None
+    _time = 0.0
+
+    def record(self, stream: object = None) -> None:
+        self._time = time.perf_counter()
 
     def query(self) -> bool:
         return True
 
     def elapsed_time(self, other: "Event") -> float:
-        raise RuntimeError(NEEDS_A_DEVICE)
+        if Event.on_timing is None:
+            raise RuntimeError(NEEDS_A_DEVICE)
+        Event.on_timing()
+        return (other._time - self._time) * 1000
 
 
 class Stream(_StandIn, contextlib.nullcontext["Stream"]):
     cuda_stream = 0
     device = torch.device("cuda", 0)
     wait_event = wait_stream = _nothing
+    on_made: ClassVar[Callable[[], None]] = _nothing
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(self)
+        Stream.on_made()
 
     def query(self) -> bool:
         return True
 
     def record_event(self, event: Event | None = None) -> Event:
-        return event or Event()
+        event = event or Event()
+        event.record()
+        return event
 
 
 class _Device(contextlib.nullcontext[Any]):
@@ -78,7 +92,7 @@ def answer_queries(target: Callable[[], Arch]) -> None:
         major, minor = target().capability
         # The sizes are an H100's. Wrappers use them to choose a grid.
         return _Properties(
-            name=f"no GPU, compiling for {target()}",
+            name=f"no GPU, standing in for {target()}",
             major=major,
             minor=minor,
             multi_processor_count=132,

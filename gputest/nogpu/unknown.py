@@ -46,20 +46,20 @@ class UnknownValues:
         self._escapes = escapes
         self._launches = launches
         #: Tensors whose address was taken. A kernel may be given them in any form.
-        self._exposed: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.exposed: weakref.WeakSet[Any] = weakref.WeakSet()
         #: What the gradients of the backward pass under way lack.
         self.lacking_in_backward = ""
 
     def expose(self, tensor: torch.Tensor) -> None:
         if (storage := storage_of(tensor)) is not None:
-            self._exposed.add(storage)
+            self.exposed.add(storage)
 
     def forget_exposed(self) -> None:
-        self._exposed.clear()
+        self.exposed.clear()
 
     def launched(self, arguments: Any) -> None:
         mark_unknown(tuple(arguments), RESULTS)
-        for storage in self._exposed:
+        for storage in self.exposed:
             mark_storage_unknown(storage, RESULTS)
         self.forget_exposed()
         self.lacking_in_backward = RESULTS

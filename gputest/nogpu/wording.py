@@ -5,3 +5,4 @@ NEEDS_A_DEVICE = "this operation needs a real GPU"
 #: What a test may lack.
 RESULTS = "a kernel's results"
 HUGE_VALUES = "the values of a tensor too large for the host"
+TIMING = "a GPU's timing"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from gputest.records.model import Cause
+from gputest.records.model import Cause, Hazard
 
 Report = pytest.TestReport | pytest.CollectReport
 
@@ -19,6 +19,8 @@ class Observation:
     cause: Cause | None = None
     headline: str = ""
     compiled: bool = False
+    interpreted: bool = False
+    hazards: tuple[Hazard, ...] = ()
     gpu_unavailable: bool = False
     compiler_missing: bool = False
     by_sanitizer: bool = False

@@ -177,7 +177,7 @@ class _CaseReader:
         ]
         if needs != _NO_NEEDS:
             machine = self._settings.machine
-            reasons.insert(0, needs.why_unmet(machine.gpus_as_tests_see_them, machine.archs))
+            reasons.insert(0, needs.why_unmet(machine.gpus_as_seen(needs.allows), machine.archs))
         reason = next(filter(None, reasons), None)
         return (needs, None) if reason is None else (_NO_NEEDS, reason)
 

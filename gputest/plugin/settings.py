@@ -55,7 +55,8 @@ class Settings:
         if self.plan is not None:
             return self.plan.machine
         from gputest.hardware.devices import detect_devices
-        from gputest.plan import Machine, Mode
+        from gputest.plan import Machine
+        from gputest.records.model import Mode
         from gputest.toolchains import registry
 
         # Nothing pins the process to another GPU than CUDA's first.

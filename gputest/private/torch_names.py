@@ -24,6 +24,11 @@ def is_view(tensor: Any) -> bool:
     return bool(tensor._is_view())
 
 
+def writes_to(tensor: Any) -> int:
+    """How many times it or a view of it has been changed in place."""
+    return int(tensor._version)
+
+
 def default_device_for(function: object) -> Any:
     """That of `torch.set_default_device`, if the function heeds it."""
     from torch.utils import _device

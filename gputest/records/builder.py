@@ -17,7 +17,7 @@ _NOT_COLLECTED = "The record has this test, but it was not collected here."
 #: Of one test's outcomes in several passes, the one that stands first here is its result.
 _WEIGHT = [
     *(Outcome.FAILED, Outcome.ERROR, Outcome.NOT_RUN, Outcome.FLAKY, Outcome.COMPILED),
-    *(Outcome.XPASSED, Outcome.PASSED, Outcome.XFAILED, Outcome.SKIPPED),
+    *(Outcome.XPASSED, Outcome.INTERPRETED, Outcome.PASSED, Outcome.XFAILED, Outcome.SKIPPED),
 ]
 
 

@@ -28,6 +28,8 @@ _RARE_FIELDS: dict[type, tuple[str, ...]] = {
         "last_passed",
         "fixture_seed",
         "input_seed",
+        "interpreted",
+        "hazards",
         "part",
         "arch",
     ),
@@ -119,6 +121,6 @@ def parse(content: bytes) -> Any:
 def decode(kind: type[T], value: Any) -> T:
     """Builds a dataclass from JSON data, ignoring fields that it does not know."""
     try:
-        return msgspec.convert(value, kind)
+        return msgspec.convert(value, kind, strict=False)  # Some tools write 7 as 7.0.
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from gputest.debug import log_swallowed
-from gputest.records.findings import OpenFailure, OpenFailures, Way
+from gputest.records.findings import Check, OpenFailure, OpenFailures, Way
 from gputest.records.model import Cause, Outcome, Record, Result
 
 #: The `seed_source` of the record that `--slurm` gives its tasks with a seed that no one typed.
@@ -51,10 +51,21 @@ def _opened_by(record: Record, result: Result) -> list[OpenFailure]:
     archs: list[str | None] = [None]
     if way is Way.ON_GPU:
         archs = [record.arch_of(result)]
+    elif way is Way.INTERPRET_ONLY and len(run.arch) > 1:
+        pass  # It tried only the first that the test's marks allow.
     elif run.arch and (way is Way.COMPILE_ONLY or result.cause is Cause.COMPILE_ERROR):
         archs = [*run.arch]  # A result does not say for which of them it failed.
     seed = run.seed if result.input_seed is None else result.input_seed
-    return [OpenFailure(way, arch, tool, _began(run), seed) for arch in archs]
+    return [OpenFailure(way, arch, tool, _began(run), seed, _check_of(result)) for arch in archs]
+
+
+def _check_of(result: Result) -> Check | None:
+    if not result.interpreted or result.cause is Cause.COMPILE_ERROR:
+        return None
+    if result.cause is not Cause.SANITIZER:
+        return Check.VALUES
+    is_for_hazards = any(each.headline in result.headline for each in result.hazards)
+    return Check.HAZARDS if is_for_hazards else Check.ACCESSES
 
 
 def _clears(record: Record, result: Result, failure: OpenFailure) -> bool:
@@ -66,17 +77,24 @@ def _clears(record: Record, result: Result, failure: OpenFailure) -> bool:
         or _began(run) < failure.since <= time.time()  # Records may be merged in any order.
     ):
         return False
-    passed, compiled = result.outcome in _PASSES, result.outcome is Outcome.COMPILED
-    match failure.way, _way_of(run):
-        case _, Way.ON_GPU:
-            return passed
-        case Way.ON_GPU, _:
-            return False
-        case Way.COMPILE_ONLY, Way.NO_GPU:  # A pass may have been on the suite's CPU path.
-            return compiled
-        case Way.NO_GPU, Way.COMPILE_ONLY:  # So may the failure, unless it was the compiler's.
-            return passed or (compiled and failure.arch is not None)
-    return passed or compiled or (result.outcome is Outcome.XFAILED and not result.was_skipped)
+    passed, way = result.outcome in _PASSES, _way_of(run)
+    interpreted = result.outcome is Outcome.INTERPRETED
+    if failure.check in (Check.ACCESSES, Check.HAZARDS):
+        return interpreted and not (failure.check is Check.HAZARDS and result.hazards)
+    if Way.ON_GPU in (way, failure.way):
+        return way is Way.ON_GPU and passed
+    is_expected = result.outcome is Outcome.XFAILED and not result.was_skipped
+    if failure.check is Check.VALUES:
+        return interpreted or (failure.way is way and (passed or is_expected))
+    launched = interpreted or result.outcome is Outcome.COMPILED
+    if way is failure.way:
+        return passed or launched or is_expected
+    if way is Way.INTERPRET_ONLY and failure.arch is not None:  # It has not tried the compiler.
+        return False
+    if way is Way.NO_GPU:  # A pass may have been on the suite's CPU path.
+        return launched
+    # So may the failure, unless it was the compiler's.
+    return passed or (launched and (failure.arch is not None or failure.way is not Way.NO_GPU))
 
 
 def _archs_checked(record: Record, result: Result) -> list[str | None]:
@@ -90,6 +108,8 @@ def _archs_checked(record: Record, result: Result) -> list[str | None]:
 def _way_of(run: Record) -> Way:
     if run.gpu:
         return Way.ON_GPU
+    if run.options.interpret:
+        return Way.INTERPRET_ONLY
     return Way.COMPILE_ONLY if run.options.compile_only else Way.NO_GPU
 
 

@@ -11,9 +11,19 @@ class Way(StrEnum):
     """How a test was run."""
 
     ON_GPU = "gpu"
-    #: A suite takes its CPU path, and launches are compiled.
+    #: A suite takes its CPU path, and launches are compiled and interpreted.
     NO_GPU = "no_gpu"
     COMPILE_ONLY = "compile_only"
+    INTERPRET_ONLY = "interpret_only"
+
+
+class Check(StrEnum):
+    """What the interpreter was checking when a test failed."""
+
+    VALUES = "values"
+    #: No GPU checks these two.
+    ACCESSES = "accesses"
+    HAZARDS = "hazards"
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,7 @@ class OpenFailure:
     since: float = 0.0
     #: What its inputs were drawn from. It runs again on those, since others may pass.
     seed: int | None = None
+    check: Check | None = None
 
 
 #: By node id, the oldest first.

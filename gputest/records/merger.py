@@ -37,6 +37,7 @@ def merge(sources: Sequence[Source]) -> Record:
         lane=first.lane,
         arch=list(dict.fromkeys(arch for each in parts for arch in each.record.arch)),
         gpu=any(each.record.gpu for each in parts),
+        mode=first.mode,
         complete=all(each.record.complete for each in parts),
         whole_lane=all(each.record.whole_lane for each in parts),
         options=first.options,

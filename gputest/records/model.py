@@ -14,6 +14,8 @@ from gputest.selection.shards import Shard
 SCHEMA = 1
 #: In the headline of a `compiled` test that did not get to its end, before the file and line.
 STOPPED_AT = "stopped at "
+#: In the headline of a `compiled` test of which a launch was to be interpreted, before the reason.
+NOT_INTERPRETED = "not interpreted: "
 
 
 class Command(StrEnum):
@@ -28,6 +30,14 @@ class Command(StrEnum):
     MERGE = "merge"
     #: One of the trials of `repro --diagnose`.
     DIAGNOSE = "diagnose"
+
+
+class Mode(StrEnum):
+    """What becomes of a kernel's launch."""
+
+    GPU = "gpu"
+    INTERPRET = "interpret"
+    COMPILE = "compile"
 
 
 class Objection(StrEnum):
@@ -49,6 +59,7 @@ class Outcome(StrEnum):
     ERROR = "error"
     PASSED = "passed"
     FLAKY = "flaky"
+    INTERPRETED = "interpreted"
     COMPILED = "compiled"
     SKIPPED = "skipped"
     XFAILED = "xfailed"
@@ -87,6 +98,25 @@ class Attempt:
     started: float = 0.0
 
 
+@dataclass(frozen=True)
+class Hazard:
+    """Something undefined that a kernel did in the interpreter, and that a GPU may forgive."""
+
+    kind: str
+    file: str
+    line: int
+    source: str = ""
+    #: Which block did what.
+    message: str = ""
+
+    @property
+    def headline(self) -> str:
+        return f"{self.kind} at {self.file}:{self.line}"
+
+    def __str__(self) -> str:
+        return "\n  ".join(filter(None, [self.headline, self.source, self.message]))
+
+
 @dataclass(slots=True)
 class Result:
     nodeid: str
@@ -110,6 +140,9 @@ class Result:
     fixture_seed: int = 0
     #: What its inputs were drawn from, if not the run's seed: an open failure keeps its own.
     input_seed: int | None = None
+    hazards: list[Hazard] = field(default_factory=list)
+    #: For a failure: a kernel had been interpreted, so that its values may be the cause.
+    interpreted: bool = False
     #: In a merged record: the index among `parts` of the run that it is from, and its GPU's kind.
     part: int | None = None
     arch: str | None = None
@@ -203,6 +236,8 @@ class Options:
     error_on_import_skip: bool = False
     bundled: bool = False
     compile_only: bool = False
+    interpret: bool = False
+    strict_hazards: bool = False
     budget: float | None = None
     sanitize: str | None = None
     max_age: float | None = None
@@ -229,6 +264,8 @@ class Record:
     lane: str
     arch: list[str]
     gpu: bool
+    #: A record that lacks it has `gpu`, and is from before the interpreter.
+    mode: Mode = Mode.COMPILE
     complete: bool = False
     #: None until the run ends, and for ever if it is killed.
     exit_code: int | None = None
@@ -279,6 +316,9 @@ class Record:
     diagnosis: Diagnosis | None = None
     #: For a merged record: each run that it joins, without its tests.
     parts: list["Record"] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.mode = Mode.GPU if self.gpu else self.mode
 
     @property
     def runs(self) -> list["Record"]:

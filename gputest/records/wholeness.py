@@ -27,7 +27,7 @@ class Source:
     @property
     def machine(self) -> str:
         archs = " and ".join(self.record.arch)
-        return archs if self.record.gpu else f"no GPU (compiled for {archs})"
+        return archs if self.record.gpu else f"no GPU (for {archs})"
 
 
 def whole_runs(sources: Sequence[Source]) -> list[list[Source]]:
@@ -75,6 +75,7 @@ def _check_run(shards: list[Source], others: Sequence[Source]) -> None:
     advice = "Give every shard the same options."
     _agree(shards, "number of shards", lambda each: (each.shard or _WHOLE).count, advice)
     _agree(shards, "sanitizer", lambda each: each.options.sanitize or "none", advice)
+    _agree(shards, "mode", lambda each: each.mode + " only" * each.options.interpret, advice)
     _agree(shards, "budget", lambda each: each.options.budget or "none", advice)
     for first, second in itertools.pairwise(shards):
         if first.shard == second.shard:

@@ -5,7 +5,7 @@ from collections import Counter
 from gputest.errors import UsageError
 from gputest.hardware.architectures import parse_arch
 from gputest.quantities import format_duration, format_size, plural
-from gputest.records.model import Record
+from gputest.records.model import Mode, Record
 from gputest.reports.screen import Screen
 
 WHY_LEFT_OUT = {
@@ -31,6 +31,13 @@ def sampling_of(record: Record) -> str:
     return f"not sampled; inputs from seed {seeds}" if record.options.no_sample else f"seed {seeds}"
 
 
+def treatment_of(record: Record) -> str:
+    """What becomes of kernels in a run with no GPU."""
+    if record.mode is not Mode.INTERPRET:
+        return "only compiled"
+    return "interpreted on the CPU" if record.options.interpret else "compiled, and interpreted"
+
+
 def show_header(screen: Screen, record: Record) -> None:
     screen.line((f"gputest {record.versions.get('gputest', '')} {record.command}", "bold"))
     for (name, arch, memory), count in Counter(
@@ -40,7 +47,7 @@ def show_header(screen: Screen, record: Record) -> None:
         screen.field("GPU", f"{several}{name}, {arch_label(arch)}, {format_size(memory)}")
     if not record.gpu:
         screen.field("GPU", f"none: {record.why_no_gpu or 'none was found'}", "yellow")
-        screen.field("", "Nothing runs on a GPU. Kernels are only compiled.", "yellow")
+        screen.field("", f"Nothing runs on a GPU. Kernels are {treatment_of(record)}.", "yellow")
         screen.field("Targets", ", ".join(map(arch_label, record.arch)))
     version = record.versions.get("tileiras", "of unknown version")
     screen.field("Compiler", f"tileiras {version}" if record.compiler else "no tileiras")

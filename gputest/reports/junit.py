@@ -51,7 +51,7 @@ def _case(record: Record, result: Result) -> Element:
     classname = ".".join([*filter(None, [result.arch]), *scope])
     element = Element("testcase", classname=_text(classname), name=_text(name + case))
     element.set("time", f"{result.duration:.3f}")
-    if result.outcome is Outcome.FLAKY:
+    if result.outcome in (Outcome.FLAKY, Outcome.INTERPRETED):
         properties = SubElement(element, "properties")
         SubElement(properties, "property", name="gputest_outcome", value=str(result.outcome))
     if tag := _TAGS.get(result.outcome):

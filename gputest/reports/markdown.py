@@ -14,7 +14,8 @@ from gputest.reports.summary import (
     counts_in_words,
     is_a_pass,
     show_findings,
-    show_stops,
+    show_hazards,
+    show_unchecked,
 )
 
 _LONGEST_MESSAGE = 8000
@@ -60,7 +61,8 @@ def _entries(record: Record) -> Iterator[str]:
     yield f"\n### gputest {verdict}: {counts_in_words(record.counts())}\n\n"
     yield code_block(shortened("\n".join(_facts(record)), _LONGEST_MESSAGE))
     show_findings(Screen(findings := io.StringIO()), record)
-    show_stops(Screen(findings), record)
+    show_unchecked(Screen(findings), record)
+    show_hazards(Screen(findings), record)
     if text := findings.getvalue().strip():
         yield code_block(shortened(text, _LONGEST_MESSAGE))
     for problem in record.problems:

@@ -40,6 +40,10 @@ def repro_line(record: Record, result: Result) -> str:
         words.append("--bundled")
     if options.compile_only:
         words.append("--compile-only")
+    if options.interpret or (result.interpreted and not record.gpu):
+        words.append("--interpret" if options.interpret else "--failed-in-interpreter")
+    if options.strict_hazards:
+        words.append("--strict-hazards")
     for arch in archs:
         words += ["--arch", arch]
     if options.timeout is not None:

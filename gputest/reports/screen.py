@@ -17,6 +17,7 @@ STYLES = {
     Outcome.ERROR: "bold red",
     Outcome.PASSED: "green",
     Outcome.FLAKY: "yellow",
+    Outcome.INTERPRETED: "cyan",
     Outcome.COMPILED: "cyan",
     Outcome.SKIPPED: "yellow",
     Outcome.XFAILED: "yellow",

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from gputest.quantities import format_duration, plural
-from gputest.records.model import STOPPED_AT, Outcome, Problem, Record, Result, TimeSpent
+from gputest.records.model import NOT_INTERPRETED, STOPPED_AT, Hazard, Outcome, Problem, Record, Result, TimeSpent
 from gputest.reports.debt import show_by_test, show_debt
 from gputest.reports.diagnosis import show_diagnosis
 from gputest.reports.header import sampling_of
@@ -14,6 +14,7 @@ from gputest.reports.screen import STYLES, Screen
 #: Later failures get one line each; the record has them all in full.
 FAILURES_IN_FULL = 50
 _REASONS_SHOWN = 8
+_HAZARDS_SHOWN = 20
 
 
 def show_result(screen: Screen, result: Result, in_full: bool = False) -> None:
@@ -53,8 +54,9 @@ def counts_in_words(counts: Mapping[Outcome, int]) -> str:
 
 
 def is_a_pass(counts: Mapping[Outcome, int]) -> bool:
-    """A run with no failure is one only if it checked something, and ran its kernels."""
-    return bool(counts.get(Outcome.PASSED)) and not counts.get(Outcome.COMPILED)
+    """A run with no failure is one only if it checked something, and on a GPU."""
+    without_gpu = counts.get(Outcome.COMPILED) or counts.get(Outcome.INTERPRETED)
+    return bool(counts.get(Outcome.PASSED)) and not without_gpu
 
 
 def time_in_words(spent: TimeSpent) -> str | None:
@@ -72,7 +74,8 @@ def show_summary(screen: Screen, record: Record, record_file: str | None) -> Non
     skips = Counter(each.headline for each in record.tests if each.outcome is Outcome.SKIPPED)
     skips.update(f"{file}: {reason}" for file, reason in record.skipped_files.items())
     _show_reasons(screen, "Skipped", skips)
-    show_stops(screen, record)
+    show_unchecked(screen, record)
+    show_hazards(screen, record)
     for result in record.tests:
         if result.outcome.went_wrong:
             show_result(screen, result)
@@ -118,11 +121,43 @@ def stops_in(record: Record) -> Counter[str]:
     return Counter(filter(None, (headline.partition(STOPPED_AT)[2] for headline in compiled)))
 
 
-def show_stops(screen: Screen, record: Record) -> None:
+def fallbacks_in(record: Record) -> Counter[str]:
+    """Why `compiled` tests were not interpreted."""
+    compiled = (each.headline for each in record.tests if each.outcome is Outcome.COMPILED)
+    reasons = (headline.partition(NOT_INTERPRETED)[2] for headline in compiled)
+    return Counter(reason.partition(f"; {STOPPED_AT}")[0] for reason in reasons if reason)
+
+
+def hazards_in(record: Record) -> dict[Hazard, list[str]]:
+    """One for each kind and line, with the tests that have it."""
+    firsts: dict[str, Hazard] = {}
+    tests: dict[Hazard, list[str]] = {}
+    for result in record.tests:
+        for hazard in result.hazards:
+            tests.setdefault(firsts.setdefault(hazard.headline, hazard), []).append(result.nodeid)
+    return tests
+
+
+def show_unchecked(screen: Screen, record: Record) -> None:
+    if fallbacks := fallbacks_in(record):
+        count = plural(fallbacks.total(), "test")
+        screen.line((f"In {count} a kernel was only compiled, so its values went unchecked:", "cyan"))
+        _show_reasons(screen, "Because", fallbacks)
     if stops := stops_in(record):
         count = plural(stops.total(), "compiled test")
         screen.line((f"{count} stopped early, so later lines and launches went unchecked:", "cyan"))
         _show_reasons(screen, "Stopped", Counter({f"at {at}": n for at, n in stops.items()}))
+
+
+def show_hazards(screen: Screen, record: Record) -> None:
+    hazards = hazards_in(record)
+    for hazard, tests in list(hazards.items())[:_HAZARDS_SHOWN]:
+        others = f" and {len(tests) - 1:,} more" if len(tests) > 1 else ""
+        screen.line(("HAZARD", "bold yellow"), f" {hazard}\n  in {tests[0]}{others}", whole=True)
+    if len(hazards) > _HAZARDS_SHOWN:
+        screen.line(f"... and {len(hazards) - _HAZARDS_SHOWN:,} more in the record")
+    if hazards and not record.options.strict_hazards:
+        screen.line("A GPU may forgive a hazard, or may not. --strict-hazards makes it a failure.")
 
 
 def _show_costs(screen: Screen, record: Record) -> None:
@@ -148,6 +183,8 @@ def _show_last_line(screen: Screen, record: Record) -> None:
     parts = counts_of(record.counts()) or ["no tests ran"]
     if deselected := sum(record.deselected.values()):
         parts.append(f", {deselected:,} deselected")
+    if hazards := hazards_in(record):
+        parts += [", ", (plural(len(hazards), "hazard"), "yellow")]
     if record.diagnosis is not None:
         parts.append(f", diagnosis: {record.diagnosis.verdict}")
     screen.line(*parts, f" in {format_duration(record.duration)} ({sampling_of(record)})")

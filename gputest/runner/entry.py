@@ -16,7 +16,8 @@ from gputest import debug
 from gputest.debug import start_log, swallow
 from gputest.imports import when_imported
 from gputest.nogpu.dry_run import DryRun
-from gputest.plan import Mode, Plan
+from gputest.plan import Plan
+from gputest.records.model import Mode
 from gputest.private import pytest_names
 from gputest.processes import output, tree
 from gputest.records import events
@@ -87,7 +88,9 @@ def serve(lifeline_file: int) -> None:
 def _dry_run(plan: Plan) -> DryRun | None:
     if plan.machine.mode is Mode.GPU:
         return None
-    dry_run = DryRun(plan.machine.archs, plan.machine.pretends)
+    machine = plan.machine
+    interprets = machine.mode is Mode.INTERPRET
+    dry_run = DryRun(machine.archs, machine.pretends, interprets, plan.interpret_budget)
     dry_run.install()
     return dry_run
 

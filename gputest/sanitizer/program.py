@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from gputest.debug import log_swallowed, swallow
 from gputest.errors import UsageError
 from gputest.hardware import cuda_driver
-from gputest.plan import Machine, Mode
+from gputest.plan import Machine
+from gputest.records.model import Mode
 from gputest.processes import output
 from gputest.sanitizer.log import Log, read_log
 
@@ -94,7 +95,8 @@ def _version_of(path: str) -> str | None:
 def check_usable(machine: Machine) -> None:
     if machine.pretends:
         raise UsageError(
-            "--sanitize checks kernels as they run, and --compile-only runs none. Take one out."
+            "--sanitize checks kernels as they run on a GPU, and with --compile-only or "
+            "--interpret none does. Take one out."
         )
     if machine.mode is not Mode.GPU:
         raise UsageError(

@@ -83,7 +83,7 @@ def _keep_earlier_failures(record: Record, task: Task) -> None:
                 continue
             result.attempts.append(Attempt(None, failure.cause, message=failure.message))
             result.target = failure.target
-            if result.outcome in (Outcome.PASSED, Outcome.XPASSED):
+            if result.outcome in (Outcome.PASSED, Outcome.XPASSED, Outcome.INTERPRETED):
                 result.outcome, result.message = Outcome.FLAKY, failure.message
             elif result.outcome in (Outcome.SKIPPED, Outcome.XFAILED):  # As with --retries.
                 result.outcome, result.cause = failure.outcome, failure.cause
@@ -105,6 +105,7 @@ def _empty_like(model: Record) -> Record:
         lane=model.lane,
         arch=model.arch,
         gpu=model.gpu,
+        mode=model.mode,
         why_no_gpu=model.why_no_gpu,
         options=model.options,
         repro_args=model.repro_args,

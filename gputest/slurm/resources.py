@@ -25,7 +25,7 @@ class Resources:
     has_gpus: bool
 
 
-def choose_resources(settings: SlurmSettings, slurm: Slurm, compile_only: bool) -> Resources:
+def choose_resources(settings: SlurmSettings, slurm: Slurm, uses_no_gpu: bool) -> Resources:
     if shutil.which("sbatch") is None:
         raise UsageError(
             "--slurm needs Slurm's sbatch, which is not on PATH. "
@@ -50,11 +50,11 @@ def choose_resources(settings: SlurmSettings, slurm: Slurm, compile_only: bool) 
     options = [f"--{name}={value}" for name, value in values.items() if value is not None]
     in_effect = " ".join([*inherited, *options, *settings.sbatch_args])
     asked_otherwise = bool(_ASKS_FOR_GPUS.search(in_effect))
-    gpus = "0" if compile_only else settings.gpus
+    gpus = "0" if uses_no_gpu else settings.gpus
     if gpus is None:
         partition = [None, *_PARTITION.findall(in_effect)][-1]
         gpus = "1" if not asked_otherwise and slurm.has_gpus(partition) else "0"
     if gpus != "0":
         options.append(f"--gres=gpu:{gpus}")
-    has_gpus = not compile_only and (gpus != "0" or asked_otherwise)
+    has_gpus = not uses_no_gpu and (gpus != "0" or asked_otherwise)
     return Resources((*options, *settings.sbatch_args), has_gpus)

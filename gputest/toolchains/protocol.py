@@ -1,6 +1,7 @@
 """What gputest needs from a kernel language. Each method says which process calls it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from gputest.cache.compile_cache import CompileCache
@@ -11,6 +12,22 @@ from gputest.toolchains.compiler import Compiler, Release
 class CacheHooks(Protocol):
     def settle(self) -> None:
         """The settings from now on are the suite's own. A test that changes one is left be."""
+
+
+@dataclass
+class BuiltKernel:
+    """What a toolchain has just made for a launch, and is about to load."""
+
+    #: The first bytes of what the driver will be given.
+    image: bytes
+    #: Tile IR, with source positions.
+    bytecode: bytes
+    #: The folder of the toolchain's own sources, whose lines mean nothing to a user.
+    library: str
+    #: Each file and line that the front end went through, whether or not code came of it.
+    lines: frozenset[tuple[str, int]]
+    #: Runs the compiler, if that has been put off.
+    compile: Callable[[], object] | None
 
 
 class StandInGpu(Protocol):
@@ -28,8 +45,26 @@ class StandInGpu(Protocol):
     def target(self) -> Arch:
         """What to compile for at this moment."""
 
-    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> None:
-        """Calls `once` with the arguments for each of the test's architectures."""
+    @property
+    def interprets(self) -> bool: ...
+
+    @property
+    def is_launching(self) -> bool: ...
+
+    @property
+    def compiles(self) -> bool:
+        """False if the launch under way can do without the compiler."""
+
+    def built(self, kernel: BuiltKernel) -> None: ...
+
+    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> int:
+        """Calls `once` with the arguments for each of the test's architectures, and interprets.
+
+        Returns the steps that the interpreter took.
+        """
+
+    def forgive_fault(self) -> None:
+        """The latest fault was a trial's, which a GPU would have met in another process."""
 
 
 class Toolchain(Protocol):

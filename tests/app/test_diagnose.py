@@ -115,7 +115,7 @@ HANGS_AFTER_ITS_FIRST_RUN = f"{COUNTS_ITS_RUNS}def test_a(): assert count() > 1;
 def test_it_keeps_to_its_time_limit(project):
     project.tests(HANGS_AFTER_ITS_FIRST_RUN)
     diagnosis, _ = diagnose(project, "test_k.py::test_a", "--sample-seed=1", "--budget=5s")
-    assert "not whole" in diagnosis["notes"][0] and diagnosis["tries"] == 1
+    assert "incomplete" in diagnosis["notes"][0] and diagnosis["tries"] == 1
 
 
 def test_a_signal_ends_every_trial(project):
@@ -216,13 +216,13 @@ def test_earlier_tests_that_are_gone_leave_it_unfinished(project):
     project.run("-n", "1").expect(1)
     diagnosis, _ = diagnose(project.tests("def test_b(): pass"), "test_k.py::test_b")
     assert diagnosis["verdict"] == "not_reproduced"
-    assert "not whole" in diagnosis["notes"][0] and "test_k.py::test_a" in diagnosis["notes"][0]
+    assert "incomplete" in diagnosis["notes"][0] and "test_k.py::test_a" in diagnosis["notes"][0]
 
 
 def test_a_diagnosis_that_ran_out_of_time_is_no_green(project):
     project.tests("def test_a(): pass")
     diagnosis, _ = diagnose(project, "test_k.py::test_a", "--sample-seed=1", "--budget=0.01")
-    assert "not whole" in diagnosis["notes"][0]
+    assert "incomplete" in diagnosis["notes"][0]
 
 
 def test_parameters_are_named_by_their_values_where_ids_would_mislead(project):

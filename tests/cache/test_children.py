@@ -113,7 +113,7 @@ def test_a_child_sees_the_start_that_it_would_have_had(starting):
 
         def test_a_child_that_never_launches_does_not_load_the_compiler():
             check = "import cuda.tile, sys; assert 'cuda.tile._compile' not in sys.modules"
-            joined = "assert 'gputest.toolchains.cutile.child_cache' in sys.modules"
+            joined = "assert 'gputest.toolchains.child_cache' in sys.modules"
             subprocess.run([sys.executable, "-c", f"{check}; {joined}"], check=True)
     """)
     project.run().expect(0, passed=17)

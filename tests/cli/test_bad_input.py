@@ -92,7 +92,7 @@ def test_values_as_people_write_them():
         (json.dumps(RECORD)[:-9], "not whole JSON"),
         (json.dumps(RECORD | {"schema": 2}), "newer gputest"),
         (json.dumps(RECORD | {"tests": [{"nodeid": "a", "outcome": "?"}]}), r"tests\[0\].outcome"),
-        (json.dumps(RECORD | {"duration": float("inf")}), "duration cannot be inf"),
+        (json.dumps(RECORD | {"duration": float("inf")}), "impossible number inf"),
         ("[" * 100_000, "nested more than"),
         ("[" * 40 + "]" * 40, "nested more than"),
     ],

@@ -10,7 +10,8 @@ from gputest.hardware.devices import Devices
 from gputest.history import memory
 from gputest.history.ledger import Ledger
 from gputest.history.memory import History
-from gputest.plan import Machine, Mode
+from gputest.plan import Machine
+from gputest.records.model import Mode
 from gputest.records import failures
 from gputest.records.codec import encode
 from gputest.records.model import Cause, Options, Outcome, Record, Result

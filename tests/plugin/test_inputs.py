@@ -51,7 +51,6 @@ def differ_everywhere(first, second):
 
 
 @pytest.mark.usefixtures("torch_at_hand")
-@pytest.mark.usefixtures("two_workers")
 def test_random_numpy_and_torch_follow_the_seed_and_the_name(project):
     project.tests(recording("", "import numpy, torch", "numpy.random.rand(), torch.rand(1).item()"))
     project.tests(recording(), "test_before.py")

@@ -55,7 +55,8 @@ def test_no_color(project):
 def test_a_pipe_gets_plain_lines_that_fit_80_columns(project):
     ran = project.tests("def test_a(): assert False").run().expect(1)
     assert "\x1b" not in ran.output
-    assert max(len(line) for line in ran.output.splitlines() if "tileiras" not in line) <= 80
+    lines = set(ran.output.splitlines()) - set(ran.repro_lines)
+    assert max(len(line) for line in lines if "tileiras" not in line) <= 80
     assert ran.output.count("on a GPU") == 2
 
 

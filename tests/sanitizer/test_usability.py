@@ -7,7 +7,8 @@ import pytest
 from gputest.errors import UsageError
 from gputest.hardware.architectures import DEFAULT_TARGETS
 from gputest.hardware.devices import Devices, Gpu
-from gputest.plan import Machine, Mode
+from gputest.plan import Machine
+from gputest.records.model import Mode
 from gputest.sanitizer import program as sanitizer
 
 TEST = "def test_a(): pass"

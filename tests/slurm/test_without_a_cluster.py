@@ -18,6 +18,7 @@ from gputest.hardware.architectures import parse_arch
 from gputest.records.codec import encode
 from gputest.records.model import Outcome, Record, Result
 from gputest.records.state import StateFolder, replace_file
+from gputest.records.verdict import decide
 from gputest.selection.shards import Shard
 from gputest.slurm.array import Task, Try
 from gputest.slurm.client import Job, Slurm
@@ -68,8 +69,8 @@ def test_a_family_of_gpus_reaches_the_tasks_as_one():
 
 
 def test_a_field_with_no_option_is_not_dropped_silently():
-    with pytest.raises(NotImplementedError, match="only"):
-        as_task_reads("run", Request(slurm=2, only=("test_k.py::test_k",)))
+    read = as_task_reads("run", Request(slurm=2, only=("test_k.py::test_k",)))
+    assert "--only=test_k.py::test_k" in read["pytest_args"]  # pytest refuses it.
 
 
 def test_tasks_do_not_write_to_the_same_files():
@@ -228,7 +229,7 @@ def shard_on(arch, index, outcome):
 def test_tasks_that_cannot_be_merged_keep_their_own_architectures(tmp_path):
     shards = shard_on("sm_90", 1, Outcome.PASSED), shard_on("sm_100", 2, Outcome.PASSED)
     record = join([task_that_left(tmp_path, each.shard.index, each) for each in shards], shards[0])
-    assert record.exit_code == 4
+    assert decide(record) == 4
     assert [record.arch_of(each) for each in record.tests] == ["sm_90", "sm_100"]
 
 

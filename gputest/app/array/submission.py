@@ -49,7 +49,7 @@ class _Submission:
         outline = self.outline = outline_of(command, request, config, history, targets)
         self.folder = ArrayFolder(state, outline.id)
         slurm = Slurm(in_a_hurry=lambda: interruption.signal is not None)
-        resources = choose_resources(config.slurm, slurm, request.compile_only)
+        resources = choose_resources(config.slurm, slurm, request.uses_no_gpu)
         self._asked_for_gpus = resources.has_gpus
         for_tasks = replace(
             request, sample_seed=outline.seed, require_gpu=request.require_gpu or resources.has_gpus

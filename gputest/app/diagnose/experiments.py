@@ -15,6 +15,7 @@ from gputest.records.model import Command, Outcome, Record, Result
 _FOR_TRIALS = ("--maxfail=0", "--continue-on-collection-errors", "--junitxml=")
 _ANSWERS = {
     **dict.fromkeys([Outcome.FAILED, Outcome.ERROR], True),
+    Outcome.INTERPRETED: False,
     # A flaky sibling failed after others, and passed in a fresh process.
     **dict.fromkeys([Outcome.PASSED, Outcome.XPASSED, Outcome.COMPILED, Outcome.FLAKY], False),
 }

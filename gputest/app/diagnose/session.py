@@ -108,6 +108,6 @@ def _room_for(needs: list[Needs], request: Request, config: Config) -> int:
     """How many trials may run at once. They don't know of each other, so they share one GPU."""
     if any(each.exclusive or each.memory > config.worker_memory for each in needs):
         return 1
-    gpus = () if request.compile_only else find_machine(request.arch, False, config).devices.gpus
+    gpus = () if request.uses_no_gpu else find_machine(request.arch, False, config).devices.gpus
     workers = config.workers if request.workers is None else parse_workers(request.workers)
     return max(1, Placement(gpus[:1], workers, config.worker_memory).workers)

@@ -81,7 +81,7 @@ class Conditions:
     def _chosen_gpus(self) -> str | None:
         record = self._record
         visible = record.environment.get(VISIBLE_GPUS)
-        if visible is None or record.options.compile_only:
+        if visible is None or record.options.compile_only or record.options.interpret:
             return None
         return visible if record.gpu or _has_a_driver() else None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gputest.nodeids import file_of
 from gputest.records.arguments import HIDDEN
-from gputest.records.model import Outcome, Record, Result
+from gputest.records.model import Mode, Outcome, Record, Result
 
 _GAPS_SHOWN = 8
 
@@ -19,6 +19,8 @@ class Expected:
     #: The cases that went wrong in the run that is repeated, each with its fixture seed.
     failures: Mapping[str, int] = field(default_factory=dict)
     failed_on_gpu: bool = False
+    #: It failed after a kernel was interpreted.
+    interpreted: bool = False
     #: That run's options for pytest that this one has not been given.
     lacking: Sequence[str] = ()
     #: For a line that was typed by hand: the runs in which it failed, newest first. It is slow.
@@ -31,6 +33,8 @@ class Expected:
                 f"It failed on a GPU, and this run had none: {record.why_no_gpu}. "
                 "Run it on a machine that has one."
             )
+        if self.interpreted and (gap := _not_interpreted(record)):
+            gaps.append(f"It failed in the interpreter, and {gap}.")
         if self.lacking and (self.failures or any(HIDDEN in arg for arg in self.lacking)):
             gaps.append(
                 "This run lacks options of that one. If you trust them, add them, with a value "
@@ -39,7 +43,8 @@ class Expected:
         return gaps
 
     def _needs_a_gpu(self, record: Record) -> bool:
-        if self.failed_on_gpu or not record.counts()[Outcome.COMPILED]:
+        counts = record.counts()
+        if self.failed_on_gpu or not (counts[Outcome.COMPILED] or counts[Outcome.INTERPRETED]):
             return self.failed_on_gpu
         return next((run.gpu for run in self.earlier_runs()), False)
 
@@ -64,6 +69,13 @@ class Expected:
             yield from (_absent(name, True) for name in left_out if name in self.failures)
         if not self.nodeids and all(each.was_skipped for each in record.tests):
             yield _skipped(record.tests[0]) if record.tests else "No test ran."
+
+
+def _not_interpreted(record: Record) -> str | None:
+    if record.mode is not Mode.INTERPRET:
+        return f"this run {'had a GPU' if record.gpu else 'only compiled'}. Add --interpret"
+    compiled = next((each for each in record.tests if each.outcome is Outcome.COMPILED), None)
+    return compiled and f"this time it was only {compiled.headline}"
 
 
 def _is_meant(nodeid: str, typed: str) -> bool:

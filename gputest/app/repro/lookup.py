@@ -255,7 +255,7 @@ def _with_options_of(
 ) -> Request:
     options = record.options
     archs = tuple(map(parse_arch, names))
-    if archs and not options.compile_only and (gpus := detect_devices().gpus):
+    if archs and not (options.compile_only or options.interpret) and (gpus := detect_devices().gpus):
         archs = tuple(arch for arch in archs if any(gpu.arch == arch for gpu in gpus))
     timeout = options.timeout if (options.timeout or 0) >= 0 else None
     request = replace(
@@ -265,7 +265,9 @@ def _with_options_of(
         timeout=timeout if request.timeout is None else request.timeout,
         error_on_import_skip=request.error_on_import_skip or options.error_on_import_skip,
         bundled=request.bundled or options.bundled,
-        compile_only=request.compile_only or options.compile_only,
+        compile_only=request.compile_only or (options.compile_only and not request.interpret),
+        interpret=request.interpret or (options.interpret and not request.compile_only),
+        strict_hazards=request.strict_hazards or options.strict_hazards,
         start_method=request.start_method
         or (options.start_method if options.start_method in START_METHODS else None),
         no_compile_cache=request.no_compile_cache or options.no_compile_cache,

@@ -23,11 +23,15 @@ def _take_invitation() -> None:
 
     # The test may have given its child a path without gputest.
     with contextlib.suppress(ImportError):
-        from gputest.imports import when_imported
+        from gputest.imports import before_import, when_imported
 
         for errand in invitation["errands"]:
-            library = errand.pop("library")
-            when_imported(library, functools.partial(_run_errand, **errand))
+            library, before = errand.pop("library", None), errand.pop("before", ())
+            run = functools.partial(_run_errand, **errand)
+            if library:
+                when_imported(library, run)
+            else:
+                before_import(before, functools.partial(run, None))
 
 
 _take_invitation()

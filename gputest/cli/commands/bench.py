@@ -44,7 +44,7 @@ def bench(compare: Path | None, threshold: float | None, **options: Any) -> int:
     request = Request(**options)
     if threshold is not None and compare is None:
         raise UsageError("--threshold needs a record to compare with. Add --compare RECORD.")
-    if request.compile_only and compare is not None:
+    if request.uses_no_gpu and compare is not None:
         raise UsageError("--compile-only times nothing. Take out that or --compare.")
     if request.sample is not None:
         raise UsageError("Benchmarks are never sampled. Take out --sample, and choose with -k.")

@@ -51,10 +51,12 @@ def _detail(record: Record, result: Result | None) -> Detail | None:
     if result is None:
         return None
     is_listed = result.outcome.went_wrong
-    if not (is_listed or result.message or result.attempts):
+    hazards = (f"Hazard: {each}" for each in result.hazards if str(each) not in result.message)
+    message = "\n\n".join(filter(None, [result.message, *hazards]))
+    if not (is_listed or message or result.attempts):
         return None
     return Detail(
-        result.message,
+        message,
         repro_line(record, result) if is_listed else None,
         result.last_passed,
         result.phase,

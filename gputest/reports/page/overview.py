@@ -1,5 +1,6 @@
 """The verdict, what one must know before trusting it, and how the run was made."""
 
+import itertools
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -9,9 +10,11 @@ from typing import NamedTuple
 from gputest.debug import swallow
 from gputest.errors import ExitCode
 from gputest.quantities import format_duration, format_size, plural
-from gputest.records.model import Outcome, Record
-from gputest.reports.header import arch_label, sampling_of
-from gputest.reports.summary import counts_in_words, is_a_pass, stops_in, time_in_words
+from gputest.records.model import Mode, Outcome, Record
+from gputest.reports.header import arch_label, sampling_of, treatment_of
+from gputest.reports.summary import counts_in_words, fallbacks_in, hazards_in, is_a_pass, stops_in, time_in_words
+
+_HAZARDS_NAMED = 3
 
 
 class Banner(NamedTuple):
@@ -55,6 +58,14 @@ def overview_data(record: Record) -> dict[str, object]:
                 (f"Stopped, {plural(count, 'test')}", f"at {where}")
                 for where, count in stops_in(record).most_common()
             ),
+            *(
+                (f"Only compiled, {plural(count, 'test')}", why)
+                for why, count in fallbacks_in(record).most_common()
+            ),
+            *(
+                (f"Hazard, {plural(len(tests), 'test')}", f"{hazard}\n  in {tests[0]}")
+                for hazard, tests in hazards_in(record).items()
+            ),
             *(("Skipped file", f"{file}: {why}") for file, why in record.skipped_files.items()),
             *(
                 (f"Warning, {plural(count, 'time')}", text)
@@ -96,10 +107,15 @@ def _notices(record: Record) -> Iterator[tuple[str, str]]:
         yield "This run is incomplete.", " ".join(why)
     if not record.gpu:
         targets = " and ".join(map(arch_label, record.arch))
-        compiled = f"Kernels are only compiled, for {targets}, and their results are not checked."
-        yield "Nothing ran on a GPU.", compiled if targets else ""
+        checked = "the CPU computed their results"
+        checked = checked if record.mode is Mode.INTERPRET else "their results are not checked"
+        treated = f"Kernels are {treatment_of(record)}, for {targets}, and {checked}."
+        yield "Nothing ran on a GPU.", treated if targets else ""
     elif without := sum(not part.gpu for part in record.parts):
-        yield f"{without:,} of the merged runs had no GPU.", "Their kernels were only compiled."
+        yield f"{without:,} of the merged runs had no GPU.", "None of their kernels ran on one."
+    if hazards := hazards_in(record):
+        lines = ", ".join(each.headline for each in itertools.islice(hazards, _HAZARDS_NAMED))
+        yield f"The interpreter found {plural(len(hazards), 'hazard')}.", f"First: {lines}."
     if record.exit_code and not (record.problems or any(r.outcome.is_bad for r in record.tests)):
         if record.exit_code == ExitCode.NOTHING_SELECTED:
             yield "No test was selected.", '"gputest list" shows why.'

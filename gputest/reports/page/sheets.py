@@ -12,7 +12,8 @@ from gputest.reports.page import statuses
 from gputest.reports.page.layout import Axis, Layout, lay_out
 from gputest.selection.grids import Grid
 
-_VERDICTS = (Outcome.FAILED, Outcome.ERROR, Outcome.FLAKY, Outcome.PASSED, Outcome.COMPILED)
+_VERDICTS: tuple[Outcome, ...] = (Outcome.FAILED, Outcome.ERROR, Outcome.FLAKY, Outcome.PASSED)
+_VERDICTS += (Outcome.INTERPRETED, Outcome.COMPILED)
 
 
 @dataclass(slots=True)

@@ -21,6 +21,7 @@ OUTCOMES = {
     Outcome.NOT_RUN: Status("not run", "?", "missing"),
     Outcome.XPASSED: Status("xpassed", "X", "skipped"),
     Outcome.PASSED: Status("passed", "\N{CHECK MARK}", "passed"),
+    Outcome.INTERPRETED: Status("interpreted", "i", "interpreted"),
     Outcome.COMPILED: Status("compiled", "c", "compiled"),
     Outcome.XFAILED: Status("xfailed", "x", "skipped"),
     Outcome.SKIPPED: Status("skipped", "s", "skipped"),

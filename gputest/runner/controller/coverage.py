@@ -15,6 +15,7 @@ from gputest.plan import Plan
 from gputest.private.pytest_cov_names import cov_plugin_of
 from gputest.records import events
 from gputest.records.coverage_data import measurements_in
+from gputest.records.model import Mode
 from gputest.runner.protocol.names import PRELOADED_FILES, WORKER_COVERAGE
 from gputest.runner.server.preload import Preloaded
 
@@ -60,11 +61,12 @@ class ControllerCoverage:
         self._plugin = plugin
         self._folder = plugin.folder
         self._fail_under = float(plugin.options.cov_fail_under or 0)
-        if plan.shard is not None or plan.machine.pretends or plan.list_only:
+        only_compiles = plan.machine.mode is Mode.COMPILE
+        if plan.shard is not None or only_compiles or plan.list_only:
             plugin.options.cov_fail_under = None
         if plan.shard is not None and "SLURM_ARRAY_TASK_ID" in os.environ:
             plugin.options.cov_report.clear()  # One task's file would pass for the whole run's.
-        if self._fail_under and (plan.shard is not None or plan.machine.pretends):
+        if self._fail_under and (plan.shard is not None or only_compiles):
             when = "by `gputest merge`" if plan.shard else "only when tests run, not when compiling"
             self._emit(events.Noted(f"Coverage is held to {self._fail_under:g}% {when}."))
         if modules := self._measured_among_preloaded(config.rootpath):

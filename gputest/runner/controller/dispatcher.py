@@ -6,7 +6,8 @@ from typing import Protocol
 from gputest.debug import log
 from gputest.errors import ExitCode
 from gputest.hardware.cuda_driver import UNUSABLE_ADVICE
-from gputest.plan import Mode, Plan, Timeouts
+from gputest.plan import Plan, Timeouts
+from gputest.records.model import Mode
 from gputest.processes import tree
 from gputest.processes.output import MAX_OUTPUT
 from gputest.quantities import format_size

@@ -59,7 +59,7 @@ class Relay:
         died = result.cause in (Cause.CRASH, Cause.TIMEOUT)
         if result.outcome.is_bad and (died or not told_in_full):
             reports = _made_up(result.nodeid, "failed", result.message, result.duration)
-        if result.outcome is Outcome.FLAKY:
+        if result.outcome in (Outcome.FLAKY, Outcome.INTERPRETED):
             reports[-1].user_properties.append(("gputest_outcome", str(result.outcome)))
         nodeid, location = reports[0].nodeid, reports[0].location
         self._hook.pytest_runtest_logstart(nodeid=nodeid, location=location)

@@ -9,7 +9,7 @@ from gputest.records.model import Attempt, Cause, Outcome, Result
 from gputest.runner.protocol.files import Remains
 from gputest.runner.protocol.messages import PhaseEnded
 
-_MAKE_UP_FOR_A_FAILURE = (Outcome.PASSED, Outcome.XPASSED, Outcome.COMPILED)
+_MAKE_UP_FOR_A_FAILURE = (Outcome.PASSED, Outcome.XPASSED, Outcome.INTERPRETED, Outcome.COMPILED)
 
 
 def _paragraphs(*texts: str) -> str:
@@ -26,6 +26,16 @@ def _tracebacks(failures: Sequence[PhaseEnded]) -> str:
 
 def result_of(nodeid: str, worker: str, phases: Sequence[PhaseEnded]) -> Result | None:
     """None when no phase said how the test went."""
+    if (result := _plain_result(nodeid, worker, phases)) is not None:
+        result.hazards = list(dict.fromkeys(each for phase in phases for each in phase.hazards))
+        if any(phase.interpreted for phase in phases):
+            result.interpreted = result.outcome.is_bad
+            if result.outcome is Outcome.PASSED:
+                result.outcome = Outcome.INTERPRETED
+    return result
+
+
+def _plain_result(nodeid: str, worker: str, phases: Sequence[PhaseEnded]) -> Result | None:
     whole = [phase for phase in phases if phase.outcome and not phase.subtest]
     duration = round(sum(phase.duration for phase in whole), 6)
     if failures := _failures(phases):
@@ -132,10 +142,11 @@ class Retries:
             before = tries.latest[0]
             really_failed = before.outcome.is_bad and not _was_crowded_out(tries.latest[1])
             is_no_pass = result.outcome in (Outcome.SKIPPED, Outcome.XFAILED) or result.stopped
+            is_no_pass |= before.interpreted and result.outcome is Outcome.COMPILED
             if really_failed and is_no_pass:
                 # Only a pass makes up for a failure.
                 result.outcome, result.cause = before.outcome, before.cause
-                result.message = before.message
+                result.message, result.interpreted = before.message, before.interpreted
             tries.earlier.append(
                 Attempt(
                     before.worker, before.cause, before.duration, before.message, before.started

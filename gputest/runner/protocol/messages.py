@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gputest.records.events import CollectionSeen, Measured, TestsSelected
-from gputest.records.model import Cause, CompileCounts, Outcome
+from gputest.records.model import Cause, CompileCounts, Hazard, Outcome
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,9 @@ class PhaseEnded:
     gpu_taken: bool = False
     #: The device fault is a sanitizer's finding. Its worker is replaced as after any other.
     by_sanitizer: bool = False
+    #: The test rests on results that the CPU computed in a GPU's place.
+    interpreted: bool = False
+    hazards: tuple[Hazard, ...] = ()
 
 
 @dataclass(frozen=True)

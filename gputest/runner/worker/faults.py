@@ -107,7 +107,8 @@ class Faults:
         raised = call.excinfo  # pytest swaps unittest's skip for its own, and loses what led to it.
         report = yield
         observed = outcomes.observation_on(report)
-        if (raised := raised or call.excinfo) is not None and not observed.compiled:
+        is_settled = observed.compiled or observed.cause is not None
+        if (raised := raised or call.excinfo) is not None and not is_settled:
             self._examine(report, observed, raised.value)
         if self._found and not self._found_is_blamed:
             self._found_is_blamed = observed.by_sanitizer = True

@@ -1,4 +1,4 @@
-"""Notices a selected test that wants a GPU, in a run that has none and was not told so."""
+"""Notices a selected test that wants a GPU, in a run that has none and does not pretend to."""
 
 import ast
 import functools
@@ -13,7 +13,7 @@ import pytest
 
 from gputest.nogpu import sources
 from gputest.nogpu.asks import Asks
-from gputest.nogpu.dry_run import Doings
+from gputest.nogpu.doings import Doings
 from gputest.nogpu.refusals import refusal_behind
 from gputest.plugin import outcomes
 from gputest.plugin.settings import PLAN
@@ -28,7 +28,7 @@ _FOR_WANT_OF_A_GPU = re.compile(
 )
 #: A `skipif` may have its condition as a string.
 _ASKS_IN_TEXT = re.compile(r"\b(cuda|accelerator)\.\w+\(")
-_SKIPS = "skips after asking for a GPU"
+SKIPS = "skips after asking for a GPU"
 
 
 class GpuWanted:
@@ -46,7 +46,7 @@ class GpuWanted:
     def pytest_configure(self, config: pytest.Config) -> None:
         plan = config.stash[PLAN]
         runs_tests = not (plan.list_only or config.option.collectonly)
-        self._matters = runs_tests and bool(plan.machine.lost_gpu)
+        self._matters = runs_tests and not plan.machine.pretends
         if not self._matters:
             return
         self._find_earlier_marks()
@@ -110,7 +110,7 @@ class GpuWanted:
 
     def file_skipped(self, collector: pytest.Collector, error: BaseException, reason: str) -> None:
         if self._matters and self._is_for_a_gpu(error, reason):
-            self.file_needs_one(collector, _SKIPS)
+            self.file_needs_one(collector, SKIPS)
 
     def file_needs_one(self, collector: pytest.Collector, how: str) -> None:
         self._files.append((collector, how))
@@ -133,7 +133,7 @@ class GpuWanted:
     ) -> None:
         if not self._matters:
             return
-        if any(each.launched or each.launch_errors for each in doings):
+        if any(each.launched or each.interpreted or each.launch_errors for each in doings):
             self.test_needs_one(item, "launches a kernel")
         elif any(each.used_the_device for each in doings):
             self.test_needs_one(item, 'uses "cuda"')
@@ -143,7 +143,7 @@ class GpuWanted:
             reason = outcomes.skip_reason(report)
             is_emptied = any(mark is each for mark in item.iter_markers() for each in self._emptied)
             if is_emptied or self._is_for_a_gpu(error, reason):
-                self.test_needs_one(item, _SKIPS)
+                self.test_needs_one(item, SKIPS)
 
 
 def _reason_of(mark: pytest.Mark) -> str | None:

@@ -72,6 +72,8 @@ class PhaseWriter:
             output="".join(output.section(*each) for each in report.sections),
             gpu_unavailable=observed.gpu_unavailable,
             by_sanitizer=observed.by_sanitizer,
+            interpreted=observed.interpreted,
+            hazards=observed.hazards,
         )
         if report.failed:
             phase.cause = phase.cause or Cause.ASSERTION

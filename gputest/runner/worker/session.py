@@ -35,6 +35,7 @@ from gputest.runner.worker.compiles import Compiles
 from gputest.runner.worker.early_context import EarlyContext
 from gputest.runner.worker.faults import Faults
 from gputest.runner.worker.fixture_costs import FixtureCosts
+from gputest.runner.worker.gpu_wanted import SKIPS
 from gputest.runner.worker.phases import PhaseWriter
 from gputest.runner.worker.timeout_handler import Interrupting
 from gputest.runner.worker.without_gpu import WithoutGpu
@@ -44,6 +45,10 @@ from gputest.toolchains import registry
 _ALLOCATIONS_PER_SWEEP = 200_000
 #: Seconds. After a case as quick as this, waiting for the controller would be a large part of it.
 _QUICK = 0.05
+_TRY_INTERPRET = (
+    "Some tests skipped themselves for want of a GPU. With --interpret they believe in one, "
+    "and their cuTile kernels run on the CPU."
+)
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ class WorkerSession:
         self._must_wait = False
         #: The test whose case has just run, if that was quick.
         self._quick_test: str | None = None
-        self._asked_ahead = False
+        self._asked_ahead = self._has_advised = False
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -127,9 +132,8 @@ class WorkerSession:
         if dry_run := self._assignment.dry_run:
             if scratch := self._assignment.preloaded.scratch:
                 dry_run.watch_children(self._assignment.invitations, scratch)
-            without_gpu = WithoutGpu(
-                dry_run, self._plan.machine.archs, self._allows, self._gpu_wanted
-            )
+            archs, is_strict = self._plan.machine.archs, self._plan.strict_hazards
+            without_gpu = WithoutGpu(dry_run, archs, self._allows, self._gpu_wanted, is_strict)
             plugins.register(without_gpu, "gputest-without-gpu")
         if reporter := plugins.get_plugin("terminalreporter"):
             plugins.unregister(reporter)
@@ -169,6 +173,9 @@ class WorkerSession:
             text = f"{how}, but {why}"
             self._link.tell(messages.Refused(text))
             pytest.exit(text)
+        if how.endswith(SKIPS) and not self._has_advised:
+            self._has_advised = True
+            self._link.tell(messages.Remark(_TRY_INTERPRET))
 
     def _allows(self, arch: Arch) -> bool:
         return self._current is None or self._current.needs.allows(arch)

@@ -8,7 +8,7 @@ from typing import Any
 from gputest.cache.compile_cache import CompileCache
 from gputest.debug import swallow
 from gputest.imports import when_imported
-from gputest.toolchains.cutile import compiler, internals
+from gputest.toolchains.cutile import bytecode, compiler, internals, tuner
 from gputest.toolchains.cutile.jit_hooks import JitHooks, when_compiler_loads
 from gputest.toolchains.protocol import CacheHooks, StandInGpu
 
@@ -47,6 +47,9 @@ class Cutile:
         internals.use_driver(gpu.driver_entry_point, gpu.refusal)
         internals.answer_capability(lambda: gpu.target.capability)
         when_imported(self.library, functools.partial(_wrap_launch, gpu))
+        if gpu.interprets:
+            bytecode.hand_over_to(gpu)
+            tuner.launch_on(gpu)
 
 
 def _wrap_launch(gpu: StandInGpu, cutile: Any) -> None:

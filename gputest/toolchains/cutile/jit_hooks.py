@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 from gputest.cache.compile_cache import CompileCache
 from gputest.debug import swallow
@@ -43,6 +43,11 @@ def when_compiler_loads(callback: Callable[[], None]) -> None:
     when_imported("cuda.tile._compile", loaded)
 
 
+def is_under_test(context: object) -> bool:
+    """Whether the compile that was given this context is one that a test has tampered with."""
+    return JitHooks.are_routing and not isinstance(context, SimpleNamespace)
+
+
 @dataclasses.dataclass
 class _Launch:
     """A just-in-time compile that goes through gputest's cache."""
@@ -58,6 +63,8 @@ class JitHooks:
     The bytecode is written without source positions, so the binary holds no line that could go
     stale. A kernel with an assert keeps them, and so does the second try after a compiler error.
     """
+
+    are_routing: ClassVar[bool] = False
 
     cache: CompileCache
     _state: threading.local = dataclasses.field(default_factory=threading.local)
@@ -134,7 +141,7 @@ class JitHooks:
             finally:
                 self._state.launch = outer
 
-        kernel._compile = _compile
+        kernel._compile, JitHooks.are_routing = _compile, True
 
     def _launch(self) -> _Launch | None:
         return getattr(self._state, "launch", None)

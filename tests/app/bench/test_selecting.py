@@ -69,7 +69,7 @@ def test_with_no_benchmark_nothing_is_selected(project, on_gpus, bench):
         (["--sample", "2"], "never sampled"),
         (["--arch", "sm_100"], "No GPU here is sm_100"),
         (["-p", "no:benchmark"], "pip install pytest-benchmark"),
-        (["--benchmark-json=nowhere/b.json"], "nowhere/b.json"),
+        (["--benchmark-json=nowhere/b.json"], "a folder that exists"),
         (["--benchmark-compare-fail=median:5%"], "use --compare"),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from gputest.history.timings import Timings
-from gputest.plan import Mode, Timeouts
+from gputest.plan import Timeouts
+from gputest.records.model import Mode
 from gputest.processes.signals import DUMP_STACK, TIME_IS_UP
 from gputest.records import events
 from gputest.records.model import Cause, Outcome, ProblemKind
@@ -33,6 +34,7 @@ class Run:
             timings=Timings(),
             retries=retries,
             fixture_seed=0,
+            input_seed_of=lambda _: None,
             began=0.0,
         )
         limits, placement = Timeouts(LIMIT, COLLECT, SHUTDOWN), Placement([], workers, 1)

@@ -150,6 +150,7 @@ function timelineKey(lanes) {
     bad: "failed",
     flaky: "retried",
     passed: "passed",
+    interpreted: "interpreted",
     compiled: "compiled",
     skipped: "skipped",
     compiling: "time in the compiler",

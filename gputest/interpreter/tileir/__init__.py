@@ -1,0 +1,1 @@
+"""Tile IR: `decoder` reads its bytecode, and `launch` runs that."""

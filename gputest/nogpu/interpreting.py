@@ -1,0 +1,151 @@
+"""Gives a launch to the interpreter, with the memory of the tensors that it may touch."""
+
+import functools
+import linecache
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gputest.debug import log_swallowed, swallow
+from gputest.interpreter.budget import DEFAULT_STEPS, Budget
+from gputest.interpreter.findings import Block, CannotInterpret, Deadlock, FoundHazard
+from gputest.nogpu import kernel_lines
+from gputest.nogpu.doings import Doings
+from gputest.nogpu.driver import Call
+from gputest.nogpu.wording import RESULTS
+from gputest.records.model import Hazard
+from gputest.toolchains.protocol import BuiltKernel
+
+if TYPE_CHECKING:
+    from gputest.interpreter.arrays import Array
+    from gputest.interpreter.tileir.launch import Effects, Kernel
+
+
+class _Ready(NamedTuple):
+    built: BuiltKernel
+    kernel: "Kernel"
+    grid: Block
+    parameters: list[bytes]
+    has_attributes: bool
+
+
+@dataclass
+class Launch:
+    """What is gathered while the toolchain's own launcher runs."""
+
+    #: The tensors that it has asked torch for.
+    tensors: list[Any] = field(default_factory=list)
+    built: BuiltKernel | None = None
+    ready: _Ready | CannotInterpret | None = None
+
+
+@functools.lru_cache(maxsize=64)
+def _decoded(bytecode: bytes, library: str) -> "Kernel":
+    from gputest.interpreter.tileir.launch import Kernel
+
+    return Kernel(bytecode, library)
+
+
+def _as_reason(error: Exception) -> CannotInterpret:
+    """A fault of the interpreter's own says nothing about the kernel."""
+    if isinstance(error, CannotInterpret):
+        return error
+    log_swallowed()
+    return CannotInterpret(f"the interpreter has met an error of its own ({error!r})")
+
+
+class Interpreter:
+    def __init__(self, steps: int | None) -> None:
+        self.budget = Budget(steps or DEFAULT_STEPS)
+        #: Set once the test has made a stream, on which another kernel could run meanwhile.
+        self.has_streams = False
+
+    def begin_test(self) -> None:
+        self.budget.spent, self.has_streams = 0, False
+
+    def receive(self, launch: Launch, call: Call) -> None:
+        """Within the driver's call, from which no error can be raised."""
+        launch.built = built = call.kernel
+        try:
+            if built is None or not built.bytecode:
+                raise CannotInterpret("gputest was not given the kernel's bytecode")
+            kernel = _decoded(built.bytecode, built.library)
+            parameters = call.read_parameters(kernel.parameter_sizes)
+            launch.ready = _Ready(built, kernel, call.grid, parameters, call.has_attributes)
+        except Exception as error:
+            launch.ready = _as_reason(error)
+
+    def run(
+        self, launch: Launch, exposed: Iterable[Any], buffers: Mapping[int, int], doings: Doings
+    ) -> None:
+        """Raises CannotInterpret, or the kernel's fault."""
+        __tracebackhide__ = True
+        if not isinstance(ready := launch.ready, _Ready):
+            raise ready or CannotInterpret("the driver was given no launch")
+        exposed = list(exposed)  # They must outlive the launch.
+        try:
+            arrays = list(_arrays(launch.tensors, exposed, buffers))
+            effects = ready.kernel.launch(
+                ready.grid, ready.parameters, arrays, self.budget, _routines()
+            )
+        except Exception as error:
+            raise _as_reason(error) from None
+        if isinstance(effects.fault, Deadlock) and self._could_be_woken(ready, launch):
+            site = effects.fault.site
+            raise CannotInterpret(f"{site} waits, perhaps for the host or for another kernel")
+        self._tell(ready, effects, doings)
+        if effects.fault is not None:
+            doings.fault = effects.fault
+            raise effects.fault
+
+    def _could_be_woken(self, ready: _Ready, launch: Launch) -> bool:
+        if self.has_streams or ready.has_attributes:
+            return True
+        from gputest.nogpu.storages import is_pinned
+
+        return any(map(is_pinned, launch.tensors))
+
+    def _tell(self, ready: _Ready, effects: "Effects", doings: Doings) -> None:
+        doings.interpreted = True
+        for found in effects.hazards:
+            doings.add_hazard(_hazard_of(found))
+        if effects.printed:
+            with swallow(OSError), open(1, "wb", closefd=False) as output:
+                output.write(effects.printed.encode())
+        kernel_lines.add_to_coverage(ready.built.lines, ready.kernel, effects)
+
+
+def _hazard_of(found: FoundHazard) -> Hazard:
+    file, line = found.site.file, found.site.line
+    source = linecache.getline(file, line).strip()
+    what = f"Block {found.block} {found.what}."
+    return Hazard(str(found.kind), os.path.abspath(file), line, source, what)
+
+
+def _arrays(tensors: list[Any], exposed: list[Any], buffers: Mapping[int, int]) -> Iterator["Array"]:
+    from gputest.interpreter.arrays import Allocation, whole
+
+    yield from (whole(Allocation(*buffer)) for buffer in buffers.items())
+    if "torch" not in sys.modules:
+        return
+    from gputest.nogpu import allocations
+    from gputest.nogpu.storages import lacking_in, lacking_on, storage_of
+
+    if lacking := lacking_in(*tensors):
+        whose = "an earlier kernel's results" if lacking == RESULTS else lacking
+        raise CannotInterpret(f"it needs {whose}")
+    yield from map(allocations.array_of, tensors)
+    own = {id(storage_of(each)) for each in tensors}
+    for storage in exposed:
+        if id(storage) not in own and not lacking_on(storage):
+            yield whole(allocations.allocation_of(storage))
+
+
+def _routines() -> Mapping[str, Any]:
+    if "torch" not in sys.modules:
+        return {}
+    from gputest.nogpu.torch_math import ROUTINES
+
+    return ROUTINES
