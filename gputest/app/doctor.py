@@ -14,8 +14,8 @@ from gputest.hardware.architectures import DEFAULT_TARGETS, Arch
 from gputest.hardware.cuda_driver import UNUSABLE_ADVICE, why_gpu_is_unusable
 from gputest.hardware.devices import Devices
 from gputest.plan import Machine
-from gputest.records.model import Mode
 from gputest.quantities import format_size
+from gputest.records.model import Mode
 from gputest.records.state import StateFolder
 from gputest.runner.server.preload import is_installed
 from gputest.sanitizer import program as sanitizer

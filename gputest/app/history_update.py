@@ -12,10 +12,9 @@ from gputest.history.debt import debt_of
 from gputest.history.ledger import Ledger, ended_at
 from gputest.history.memory import NEXT_SEED, History
 from gputest.plan import Machine
-from gputest.records.model import Mode
 from gputest.records import failures
 from gputest.records.findings import NO_GPU, Debt
-from gputest.records.model import Command, Objection, Record
+from gputest.records.model import Command, Mode, Objection, Record
 from gputest.records.state import StateFolder
 from gputest.records.verdict import decide
 from gputest.reports.warning import warn

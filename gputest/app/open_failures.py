@@ -3,10 +3,9 @@
 from gputest.app.request import Request
 from gputest.history.memory import Memory
 from gputest.plan import Machine
-from gputest.records.model import Mode
 from gputest.records.failures import SEED_FOR_TASKS, open_in
 from gputest.records.findings import OpenFailure, OpenFailures, Way
-from gputest.records.model import Record
+from gputest.records.model import Mode, Record
 
 
 def failures_to_add(

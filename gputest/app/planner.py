@@ -19,11 +19,10 @@ from gputest.hardware.architectures import archs_meant_by
 from gputest.history.memory import NEXT_SEED, History
 from gputest.history.timings import TimingsFile
 from gputest.plan import Machine, Plan, Timeouts
-from gputest.records.model import Mode
 from gputest.records import provenance
 from gputest.records.arguments import Hider
 from gputest.records.failures import open_in
-from gputest.records.model import Command, GpuEntry, Options, Record
+from gputest.records.model import Command, GpuEntry, Mode, Options, Record
 from gputest.records.state import StateFolder, new_run_id
 from gputest.runner.server.preload import (
     LIBRARIES,

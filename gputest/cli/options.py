@@ -151,7 +151,9 @@ execution_options: Callable[[Any], Any] = _all_of(
         help="Fork workers from a server with the libraries imported, or start each anew.",
     ),
     click.option(
-        "--strict-hazards", is_flag=True, help="Fail a test in which the interpreter finds a hazard."
+        "--strict-hazards",
+        is_flag=True,
+        help="Fail a test in which the interpreter finds a hazard.",
     ),
     click.option("--no-compile-cache", is_flag=True, help="Leave cuTile to its own cache."),
     report_json_option,

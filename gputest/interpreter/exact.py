@@ -6,12 +6,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from gputest.interpreter.formats import F64, Data, Format, Rounding, rounded
+from gputest.interpreter.formats import F32, F64, Data, Format, Rounding, rounded
 
 _SPLITTER = 2.0**27 + 1
 #: Between these, no step of an error-free product of f64 underflows or overflows.
 _SAFE = 2.0**-900, 2.0**900
-_BELOW_F32 = (1 << 28) - 1
+_BELOW_F32, _TIE = (1 << 29) - 1, 1 << 28
+_LEAST_NORMAL_F32 = np.float32(2.0**-126)
 
 
 def add(left: Data, right: Data, form: Format, mode: Rounding) -> Data:
@@ -56,12 +57,16 @@ def multiply_add(left: Data, right: Data, addend: Data, form: Format, mode: Roun
             cancels = (result == 0) & (np.signbit(product) | np.signbit(addend))
             result = np.where(cancels, -0.0, result)
         return result
-    if mode is Rounding.NEAREST_EVEN:
-        total = product + addend
-        # A second rounding can only go wrong where the first has left a tie.
-        if (total.view(np.int64) & _BELOW_F32).all():
-            return rounded(total, form)
-    return add(product, addend, form, mode)
+    if mode is not Rounding.NEAREST_EVEN or form is not F32:
+        return add(product, addend, form, mode)
+    total = product + addend
+    result = total.astype(np.float32)
+    # The second rounding can only go wrong where the first has left a tie, or a subnormal.
+    unsure = (total.view(np.int64) & _BELOW_F32 == _TIE) | (np.abs(result) <= _LEAST_NORMAL_F32)
+    if (unsure := unsure & (total != 0)).any():
+        parts = (np.broadcast_to(each, total.shape)[unsure] for each in (product, addend))
+        result[unsure] = add(next(parts), next(parts), form, mode)
+    return result
 
 
 def from_integers(data: Data, form: Format, mode: Rounding) -> Data:

@@ -23,7 +23,7 @@ Task = Generator[Pause, None, object]
 def run_all(
     tasks: Iterator[Task], version: Callable[[], int], on_resident: Callable[[int], None]
 ) -> None:
-    """Tasks start in order, as a GPU's blocks do in practice. `version` counts changes of memory."""
+    """Tasks start in order, as a GPU's blocks do. `version` counts changes of memory."""
     paused: deque[tuple[Task, Pause, int]] = deque()
 
     def advance(task: Task) -> None:

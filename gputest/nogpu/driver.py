@@ -180,4 +180,6 @@ class StubDriver:
     def _launch(self, config: int, kernel: int, parameters: int) -> None:
         given = _LaunchConfig.from_address(config)
         x, y, z = given.grid
-        self._on_launch(Call(self._kernels[kernel], (x, y, z), parameters, given.attribute_count > 0))
+        self._on_launch(
+            Call(self._kernels[kernel], (x, y, z), parameters, given.attribute_count > 0)
+        )

@@ -258,7 +258,9 @@ class DryRun:
         except Exception as error:
             self.doings.launch_errors.append(error)
             if self._driver.current != self.targets[0]:
-                error.add_note(f"It compiles for {self.targets[0]}, not for {self._driver.current}.")
+                error.add_note(
+                    f"It compiles for {self.targets[0]}, not for {self._driver.current}."
+                )
             raise
         finally:
             self._driver.is_launching, self._launch = False, None

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gputest.debug import log_swallowed, swallow
+from gputest.debug import log, swallow
 from gputest.interpreter.budget import DEFAULT_STEPS, Budget
 from gputest.interpreter.findings import Block, CannotInterpret, Deadlock, FoundHazard
 from gputest.nogpu import kernel_lines
@@ -52,7 +52,7 @@ def _as_reason(error: Exception) -> CannotInterpret:
     """A fault of the interpreter's own says nothing about the kernel."""
     if isinstance(error, CannotInterpret):
         return error
-    log_swallowed()
+    log.debug("the interpreter broke down", exc_info=error)
     return CannotInterpret(f"the interpreter has met an error of its own ({error!r})")
 
 
@@ -124,7 +124,9 @@ def _hazard_of(found: FoundHazard) -> Hazard:
     return Hazard(str(found.kind), os.path.abspath(file), line, source, what)
 
 
-def _arrays(tensors: list[Any], exposed: list[Any], buffers: Mapping[int, int]) -> Iterator["Array"]:
+def _arrays(
+    tensors: list[Any], exposed: list[Any], buffers: Mapping[int, int]
+) -> Iterator["Array"]:
     from gputest.interpreter.arrays import Allocation, whole
 
     yield from (whole(Allocation(*buffer)) for buffer in buffers.items())

@@ -4,7 +4,16 @@ from collections import Counter
 from collections.abc import Mapping
 
 from gputest.quantities import format_duration, plural
-from gputest.records.model import NOT_INTERPRETED, STOPPED_AT, Hazard, Outcome, Problem, Record, Result, TimeSpent
+from gputest.records.model import (
+    NOT_INTERPRETED,
+    STOPPED_AT,
+    Hazard,
+    Outcome,
+    Problem,
+    Record,
+    Result,
+    TimeSpent,
+)
 from gputest.reports.debt import show_by_test, show_debt
 from gputest.reports.diagnosis import show_diagnosis
 from gputest.reports.header import sampling_of
@@ -141,7 +150,9 @@ def hazards_in(record: Record) -> dict[Hazard, list[str]]:
 def show_unchecked(screen: Screen, record: Record) -> None:
     if fallbacks := fallbacks_in(record):
         count = plural(fallbacks.total(), "test")
-        screen.line((f"In {count} a kernel was only compiled, so its values went unchecked:", "cyan"))
+        screen.line(
+            (f"In {count} a kernel was only compiled, so its values went unchecked:", "cyan")
+        )
         _show_reasons(screen, "Because", fallbacks)
     if stops := stops_in(record):
         count = plural(stops.total(), "compiled test")

@@ -17,10 +17,10 @@ from gputest.debug import start_log, swallow
 from gputest.imports import when_imported
 from gputest.nogpu.dry_run import DryRun
 from gputest.plan import Plan
-from gputest.records.model import Mode
 from gputest.private import pytest_names
 from gputest.processes import output, tree
 from gputest.records import events
+from gputest.records.model import Mode
 from gputest.runner import garbage
 from gputest.runner.bootstrap import Bootstrap
 from gputest.runner.controller.session import ControllerSession

@@ -14,8 +14,8 @@ from gputest.debug import log_swallowed, swallow
 from gputest.errors import UsageError
 from gputest.hardware import cuda_driver
 from gputest.plan import Machine
-from gputest.records.model import Mode
 from gputest.processes import output
+from gputest.records.model import Mode
 from gputest.sanitizer.log import Log, read_log
 
 PROGRAM, _WHEEL = "compute-sanitizer", "nvidia-cuda-sanitizer-api"

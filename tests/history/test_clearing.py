@@ -11,10 +11,9 @@ from gputest.history import memory
 from gputest.history.ledger import Ledger
 from gputest.history.memory import History
 from gputest.plan import Machine
-from gputest.records.model import Mode
 from gputest.records import failures
 from gputest.records.codec import encode
-from gputest.records.model import Cause, Options, Outcome, Record, Result
+from gputest.records.model import Cause, Mode, Options, Outcome, Record, Result
 from gputest.records.state import StateFolder, journal_of, replace_file
 
 CASE = "t.py::test_a"

@@ -32,6 +32,7 @@ class Carried:
     variables: Mapping[str, str]
     kept: str | None
     failed_on_gpu: bool
+    failed_in_interpreter: bool
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,12 @@ def recall(
     def earlier_runs() -> Iterator[Record]:
         return _runs_that_failed(states, nodeids, request.sample_seed) if not run else iter(())
 
-    expected = Expected(nodeids, failures, on_gpu, lacking, earlier_runs)
+    interpreted = carried.failed_in_interpreter or any(
+        each.interpreted and each.nodeid in failures for each in (record.tests if record else ())
+    )
+    if request.strict_hazards and not request.interpret and interpreted and detect_devices().gpus:
+        request = replace(request, interpret=True)  # Only the interpreter finds hazards.
+    expected = Expected(nodeids, failures, on_gpu, interpreted, lacking, earlier_runs)
     return Recalled(replace(request, root=config.root), record, named, notes, expected)
 
 
@@ -255,7 +261,11 @@ def _with_options_of(
 ) -> Request:
     options = record.options
     archs = tuple(map(parse_arch, names))
-    if archs and not (options.compile_only or options.interpret) and (gpus := detect_devices().gpus):
+    if (
+        archs
+        and not (options.compile_only or options.interpret)
+        and (gpus := detect_devices().gpus)
+    ):
         archs = tuple(arch for arch in archs if any(gpu.arch == arch for gpu in gpus))
     timeout = options.timeout if (options.timeout or 0) >= 0 else None
     request = replace(

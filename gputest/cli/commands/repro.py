@@ -77,6 +77,9 @@ def _parse_variables(
 @click.option("--kept", metavar="KEY", help="Use the values that this machine kept of a run.")
 @click.option("--failed-on-gpu", is_flag=True, help="Without a GPU, never exit with 0.")
 @click.option(
+    "--failed-in-interpreter", is_flag=True, help="Unless it is interpreted, never exit with 0."
+)
+@click.option(
     "--root",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Seek gputest's configuration from this folder, and not from the test's.",
@@ -90,6 +93,7 @@ def repro(
     variables: dict[str, str],
     kept: str | None,
     failed_on_gpu: bool,
+    failed_in_interpreter: bool,
     **options: Any,
 ) -> int:
     """Run one case again as it ran before.
@@ -107,7 +111,8 @@ def repro(
             "Here --budget is the time limit of --diagnose. "
             "To replay a budgeted run, give its record with --run."
         )
-    recalled = recall(request, record_file, Carried(variables, kept, failed_on_gpu), diagnose)
+    carried = Carried(variables, kept, failed_on_gpu, failed_in_interpreter)
+    recalled = recall(request, record_file, carried, diagnose)
     if diagnose:
         return session.diagnose(recalled)
     return run_tests(

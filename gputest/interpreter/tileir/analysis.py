@@ -47,7 +47,9 @@ def _find_uses(region: Region) -> None:
     region.captures = tuple(used_later - {*region.arguments})
 
 
-def _exits(region: Region, name: str, conditions: tuple[int, ...] = ()) -> Iterator[tuple[int, ...]]:
+def _exits(
+    region: Region, name: str, conditions: tuple[int, ...] = ()
+) -> Iterator[tuple[int, ...]]:
     """For each such exit from the region: its operands, and then the conditions that lead to it."""
     for op in region.ops:
         if op.name == name:

@@ -109,7 +109,9 @@ def _run_if(op: Op, group: Group, values: Values, operands: list[Tile]) -> Runni
         if chosen.all():
             return (yield from run_region(region, group, scope_of(region, values), ()))
         lanes = np.flatnonzero(chosen)
-        exits = yield from run_region(region, group.take(lanes), scope_of(region, values, lanes), ())
+        exits = yield from run_region(
+            region, group.take(lanes), scope_of(region, values, lanes), ()
+        )
         ends += [Exit(each.way, _within(lanes, each.lanes), each.values) for each in exits]
     return ends
 

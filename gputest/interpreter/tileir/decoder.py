@@ -102,7 +102,7 @@ class _Decoder:
         attributes: dict[str, Any] = {}
         regions: list[Region] = []
         for field, kind, is_optional in _fields_of(layout, self._version):
-            if is_optional and not attributes.pop(field, False):
+            if is_optional and field not in attributes:
                 continue
             if field == "flags":
                 bits, names = self.number(), kind.split(",")

@@ -163,9 +163,10 @@ def _from_integers(op: Op, group: Group, tile: Tile) -> Tile:
 def _to_integers(op: Op, group: Group, tile: Tile) -> Tile:
     """What does not fit is undefined. It saturates here, as a GPU's conversions do."""
     form, signed = op.types[0].form, op.attributes["signed"]
-    data = np.trunc(widened(tile.data, op.operand_types[0].form).astype(np.float64))
+    data = widened(tile.data, op.operand_types[0].form).astype(np.float64)
     if form is I1:
-        return Tile((data != 0) & ~np.isnan(data), tile.doubt)
+        return Tile(data != 0, tile.doubt)
+    data = np.trunc(data)
     bits = form.bits if "saturating" in op.attributes else max(form.bits, 16)
     low, high = (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
     kind = np.dtype(np.int64 if signed else np.uint64)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from gputest.interpreter import scheduler
 from gputest.interpreter.arrays import Array, allocate, array_at
@@ -33,6 +34,8 @@ from gputest.interpreter.tiles import Tile
 _ELEMENTS_AT_ONCE = 1 << 17
 #: A generous guess at what one element of the largest tile keeps alive, over all values.
 _BYTES_PER_ELEMENT = 128
+#: Tiles are too small for threads, which spin against torch's and make a product 20 times slower.
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 @dataclass
@@ -81,7 +84,7 @@ class Kernel:
             arguments.append(Tile(data, origin=data if kind.pointee else None))
         arrays = [*arrays, *self._variables.values()]
         launch = _Launch(self, grid, arguments, arrays, budget, routines or {})
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), _BLAS.limit(limits=1):
             return launch.effects()
 
 

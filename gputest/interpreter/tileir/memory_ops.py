@@ -88,9 +88,9 @@ def _store_tile(op: Op, group: Group, tile: Tile, tensor: Tensor, *indices: Tile
 
 
 @handles("load_ptr")
-def _gather(
-    op: Op, group: Group, pointers: Tile, mask: Tile | None = None, padding: Tile | None = None
-) -> Tile:
+def _gather(op: Op, group: Group, pointers: Tile, *optional: Tile) -> Tile:
+    mask = optional[0] if "mask" in op.attributes else None
+    padding = optional[-1] if "padding" in op.attributes else None
     access = pointer_access(op, group, pointers, mask, _order_of(op))
     return _padded(op, group, access, group.run.memory.load(access), padding)
 

@@ -43,7 +43,9 @@ def _block_id(op: Op, group: Group) -> list[Tile]:
     width, height, _ = grid = group.run.grid
     rest, x = np.divmod(group.blocks.astype(np.int32), width)
     z, y = np.divmod(rest, height)
-    return [Tile(each if size > 1 else each[:1]) for each, size in zip((x, y, z), grid, strict=True)]
+    return [
+        Tile(each if size > 1 else each[:1]) for each, size in zip((x, y, z), grid, strict=True)
+    ]
 
 
 @handles("get_num_tile_blocks")

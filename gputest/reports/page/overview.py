@@ -12,7 +12,14 @@ from gputest.errors import ExitCode
 from gputest.quantities import format_duration, format_size, plural
 from gputest.records.model import Mode, Outcome, Record
 from gputest.reports.header import arch_label, sampling_of, treatment_of
-from gputest.reports.summary import counts_in_words, fallbacks_in, hazards_in, is_a_pass, stops_in, time_in_words
+from gputest.reports.summary import (
+    counts_in_words,
+    fallbacks_in,
+    hazards_in,
+    is_a_pass,
+    stops_in,
+    time_in_words,
+)
 
 _HAZARDS_NAMED = 3
 

@@ -7,12 +7,11 @@ from gputest.debug import log
 from gputest.errors import ExitCode
 from gputest.hardware.cuda_driver import UNUSABLE_ADVICE
 from gputest.plan import Plan, Timeouts
-from gputest.records.model import Mode
 from gputest.processes import tree
 from gputest.processes.output import MAX_OUTPUT
 from gputest.quantities import format_size
 from gputest.records import events
-from gputest.records.model import Cause, Problem, ProblemKind, Result
+from gputest.records.model import Cause, Mode, Problem, ProblemKind, Result
 from gputest.runner.controller import results
 from gputest.runner.controller.collection import Collection
 from gputest.runner.controller.crew import Crew, RunningTest, Stage, Worker, Workers

@@ -99,7 +99,7 @@ def assert_scanned(out, x, op, *, exclusive=False, accumulator=None, length=None
         assert_close(out, expected, operation="pick", tile=tile)
         return
     # A product's error is relative. A sum can cancel, so its error goes by the size of its terms.
-    scale = 0.0 if op == "mul" else to_tensor(np.sqrt(scan(values**2, "add", **how)))
+    scale = 0.0 if op == "mul" else to_tensor(np.sqrt(scan(values**2, "add", first=first, **how)))
     assert_close(
         out,
         expected,

@@ -7,10 +7,9 @@ import pytest
 
 from gputest.history.timings import Timings
 from gputest.plan import Timeouts
-from gputest.records.model import Mode
 from gputest.processes.signals import DUMP_STACK, TIME_IS_UP
 from gputest.records import events
-from gputest.records.model import Cause, Outcome, ProblemKind
+from gputest.records.model import Cause, Mode, Outcome, ProblemKind
 from gputest.runner.controller.collection import MAX_FAILED_STARTS
 from gputest.runner.controller.dispatcher import Dispatcher
 from gputest.runner.controller.placement import Placement
