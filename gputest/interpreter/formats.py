@@ -1,5 +1,6 @@
 """The types of elements, how NumPy holds each, and rounding into them."""
 
+import functools
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -38,7 +39,7 @@ class Format:
     def is_float(self) -> bool:
         return self.largest > 0
 
-    @property
+    @functools.cached_property
     def raw(self) -> np.dtype[Any]:
         return np.dtype(f"u{self.dtype.itemsize}")
 

@@ -88,7 +88,7 @@ class Memory:
         races: Races | None,
         suspects: Suspects | None,
     ) -> None:
-        self.arrays = list(arrays)
+        self._array_at = functools.cache(lambda address: array_at(address, arrays))
         self._hazards = hazards
         self._budget = budget
         self._races = races
@@ -197,7 +197,7 @@ class Memory:
 
     def _part(self, access: Access, verb: str, origin: int, mask: Data | None) -> _Part:
         bits, (first, *others) = access.form.bits, access.terms
-        if (array := array_at(origin, self.arrays)) is None:
+        if (array := self._array_at(origin)) is None:
             raise CannotInterpret(f"{access.site} {verb} memory that is not a torch tensor's")
         if array.start * 8 % bits:
             raise CannotInterpret(f"{access.site} {verb} an array that is not aligned")

@@ -86,9 +86,10 @@ class Interpreter:
             raise ready or CannotInterpret("the driver was given no launch")
         exposed = list(exposed)  # They must outlive the launch.
         try:
-            arrays = list(_arrays(launch.tensors, exposed, buffers))
+            arrays = _arrays_of(launch.tensors)
+            others = _other_arrays(launch.tensors, exposed, buffers)
             effects = ready.kernel.launch(
-                ready.grid, ready.parameters, arrays, self.budget, _routines()
+                ready.grid, ready.parameters, arrays, self.budget, _routines(), others
             )
         except Exception as error:
             raise _as_reason(error) from None
@@ -124,21 +125,30 @@ def _hazard_of(found: FoundHazard) -> Hazard:
     return Hazard(str(found.kind), os.path.abspath(file), line, source, what)
 
 
-def _arrays(
-    tensors: list[Any], exposed: list[Any], buffers: Mapping[int, int]
-) -> Iterator["Array"]:
-    from gputest.interpreter.arrays import Allocation, whole
-
-    yield from (whole(Allocation(*buffer)) for buffer in buffers.items())
-    if "torch" not in sys.modules:
-        return
+def _arrays_of(tensors: list[Any]) -> list["Array"]:
+    if not tensors:
+        return []
     from gputest.nogpu import allocations
-    from gputest.nogpu.storages import lacking_in, lacking_on, storage_of
+    from gputest.nogpu.storages import lacking_in
 
     if lacking := lacking_in(*tensors):
         whose = "an earlier kernel's results" if lacking == RESULTS else lacking
         raise CannotInterpret(f"it needs {whose}")
-    yield from map(allocations.array_of, tensors)
+    return list(map(allocations.array_of, tensors))
+
+
+def _other_arrays(
+    tensors: list[Any], exposed: list[Any], buffers: Mapping[int, int]
+) -> Iterator["Array"]:
+    """The toolchain's lists of arrays, and the storages whose address the test has taken."""
+    from gputest.interpreter.arrays import Allocation, whole
+
+    yield from (whole(Allocation(*buffer)) for buffer in buffers.items())
+    if not exposed:
+        return
+    from gputest.nogpu import allocations
+    from gputest.nogpu.storages import lacking_on, storage_of
+
     own = {id(storage_of(each)) for each in tensors}
     for storage in exposed:
         if id(storage) not in own and not lacking_on(storage):

@@ -66,6 +66,9 @@ def run_region(region: Region, group: Group, values: Values, arguments: Sequence
     budget, executed = group.run.budget, group.run.executed
     for op in region.ops:
         executed.add(op.site)
+        if op.known is not None:
+            values[op.results[0]] = op.known
+            continue
         operands = [values[number] for number in op.operands]
         if op.run is not None:
             result = op.run(op, group, *operands)

@@ -123,6 +123,9 @@ class _Decoder:
         if name == "assume":  # Sound kernels break such promises where it cannot matter.
             self._scope.append(operands[0])
             return []
+        if name == "broadcast":  # A `Tile` holds a repeated value once.
+            self._scope.append((operands[0][0], types[0]))
+            return []
         results = self._define(types)
         operands = [each for each in operands if each[1] is not TOKEN]
         op = Op(name, site, attributes, *(tuple(each[at] for each in operands) for at in (0, 1)))

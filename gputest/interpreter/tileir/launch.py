@@ -1,7 +1,7 @@
 """The way in: bytecode, a grid and arguments go in, and memory is changed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,6 +27,7 @@ from gputest.interpreter.tileir import (  # noqa: F401  They register their oper
 from gputest.interpreter.tileir.analysis import ANY_ARRAY, analyse
 from gputest.interpreter.tileir.control import run_region
 from gputest.interpreter.tileir.decoder import decode
+from gputest.interpreter.tileir.program import Region
 from gputest.interpreter.tileir.state import HANDLERS, Group, Routines, Run
 from gputest.interpreter.tiles import Tile
 
@@ -34,6 +35,14 @@ from gputest.interpreter.tiles import Tile
 _ELEMENTS_AT_ONCE = 1 << 17
 #: A generous guess at what one element of the largest tile keeps alive, over all values.
 _BYTES_PER_ELEMENT = 128
+#: These need nothing of a launch.
+_FOLDED = frozenset(
+    [
+        *("constant", "iota", "reshape", "permute", "select", "exti", "trunci", "cmpi"),
+        *("addi", "subi", "muli", "divi", "remi", "andi", "ori", "xori", "shli", "shri"),
+    ]
+)
+_MOST_ELEMENTS_FOLDED = 1 << 16
 #: Tiles are too small for threads, which spin against torch's and make a product 20 times slower.
 _BLAS = ThreadpoolController().select(user_api="blas")
 
@@ -49,13 +58,24 @@ class Effects:
     fault: KernelFault | None = None
 
 
+def _prepare(body: Region) -> None:
+    """Gives each operation its handler, and works out the indices and masks that never change."""
+    known: dict[int, Tile] = {}
+    for op in body.walk():
+        op.run = HANDLERS.get(op.name)
+        is_fixed = op.name in _FOLDED and all(each in known for each in op.operands)
+        if op.run and is_fixed and math.prod(op.types[0].shape) <= _MOST_ELEMENTS_FOLDED:
+            operands = (known[each] for each in op.operands)
+            op.known = known[op.results[0]] = op.run(op, None, *operands)
+
+
 class Kernel:
     def __init__(self, bytecode: bytes, library: str = "\0") -> None:
         """Raises CannotInterpret. Sites leave out the files whose path begins with `library`."""
         self._program = decode(bytecode, library)
         self._facts = analyse(self._program)
-        for op in self._program.body.walk():
-            op.run = HANDLERS.get(op.name)
+        with np.errstate(all="ignore"):
+            _prepare(self._program.body)
         self.sites = {op.site for op in self._program.body.walk()}
         self.branches = {op.site for op in self._program.body.walk() if op.name == "if"}
         self.parameter_sizes = [kind.form.dtype.itemsize for kind in self._program.parameters]
@@ -72,8 +92,12 @@ class Kernel:
         arrays: Sequence[Array],
         budget: Budget,
         routines: Routines | None = None,
+        others: Iterable[Array] = (),
     ) -> Effects:
-        """Raises CannotInterpret. It touches no memory outside `arrays`."""
+        """Raises CannotInterpret. It touches no memory outside `arrays` and `others`.
+
+        The latter are looked at only if a pointer may lead there.
+        """
         budget.held = 0
         budget.hold(self._facts.largest_tile * _BYTES_PER_ELEMENT)
         if math.prod(grid) > MOST_BLOCKS:
@@ -83,6 +107,11 @@ class Kernel:
             data = from_bits(np.frombuffer(content, kind.form.raw), kind.form)
             arguments.append(Tile(data, origin=data if kind.pointee else None))
         arrays = [*arrays, *self._variables.values()]
+        pointers = (int(each.data[0]) for each in arguments if each.origin is not None)
+        if ANY_ARRAY in self._facts.reads | self._facts.writes or any(
+            array_at(each, arrays) is None for each in pointers
+        ):
+            arrays += others
         launch = _Launch(self, grid, arguments, arrays, budget, routines or {})
         with np.errstate(all="ignore"), _BLAS.limit(limits=1):
             return launch.effects()

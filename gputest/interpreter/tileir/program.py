@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gputest.interpreter.findings import Site
 from gputest.interpreter.formats import Format
-from gputest.interpreter.tiles import Shape
+from gputest.interpreter.tiles import Shape, Tile
 
 #: The length or stride of a `TensorType` that is given only when the kernel runs.
 DYNAMIC = -(1 << 63)
@@ -53,6 +53,8 @@ class Op:
     #: These come from `analysis`. `run` is None for control flow.
     run: Callable[..., Any] | None = None
     last_uses: tuple[int, ...] = ()
+    #: Its result, if that is the same in every launch.
+    known: Tile | None = None
 
 
 @dataclass(eq=False, slots=True)

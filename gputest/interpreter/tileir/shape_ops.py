@@ -1,5 +1,6 @@
 """Operations that make tiles, or only move their elements."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -16,20 +17,17 @@ _TF32_DROPPED_BITS = 13
 
 @handles("constant")
 def _constant(op: Op, group: Group) -> Tile:
-    if "tile" not in op.attributes:
-        form, shape, _ = op.types[0]
-        content = np.frombuffer(op.attributes["content"], np.uint8)
-        if form is TF32:
-            triples = np.pad(content.reshape(-1, 3), ((0, 0), (0, 1)))
-            bits = triples.view(np.uint32).ravel() << _TF32_DROPPED_BITS
-        elif form is I1 and content.size != math.prod(shape) and content.tobytes() not in b"\0\xff":
-            bits = np.unpackbits(content, count=math.prod(shape), bitorder="little")
-        else:
-            bits = content.view(form.raw)
-        lengths = (1,) * len(shape) if bits.size == 1 else shape
-        op.attributes["tile"] = Tile(from_bits(bits, form).reshape(1, *lengths))
-    tile: Tile = op.attributes["tile"]
-    return tile
+    form, shape, _ = op.types[0]
+    content = np.frombuffer(op.attributes["content"], np.uint8)
+    if form is TF32:
+        triples = np.pad(content.reshape(-1, 3), ((0, 0), (0, 1)))
+        bits = triples.view(np.uint32).ravel() << _TF32_DROPPED_BITS
+    elif form is I1 and content.size != math.prod(shape) and content.tobytes() not in b"\0\xff":
+        bits = np.unpackbits(content, count=math.prod(shape), bitorder="little")
+    else:
+        bits = content.view(form.raw)
+    lengths = (1,) * len(shape) if bits.size == 1 else shape
+    return Tile(from_bits(bits, form).reshape(1, *lengths))
 
 
 @handles("iota")
@@ -53,25 +51,27 @@ def _grid(op: Op, group: Group) -> list[Tile]:
     return [Tile(np.array([size], np.int32)) for size in group.run.grid]
 
 
-@handles("broadcast")
-def _broadcast(op: Op, group: Group, tile: Tile) -> Tile:
-    return tile
-
-
 @handles("reshape")
 def _reshape(op: Op, group: Group, tile: Tile) -> Tile:
     before, after = op.operand_types[0].shape, op.types[0].shape
-    keeps_axes = [size for size in before if size > 1] == [size for size in after if size > 1]
 
     def reshape(data: Data) -> Data:
-        if keeps_axes:
-            held = (held for held, size in zip(data.shape[1:], before, strict=True) if size > 1)
-            return data.reshape(len(data), *(next(held) if size > 1 else 1 for size in after))
-        if data.size == len(data):
-            return data.reshape(len(data), *(1 for _ in after))
-        return in_full(data, before).reshape(len(data), *after)
+        if (held := _held_as(data.shape[1:], before, after)) is None:
+            data, held = in_full(data, before), after
+        return data.reshape(len(data), *held)
 
     return tile.moved(reshape)
+
+
+@functools.lru_cache(maxsize=4096)
+def _held_as(held: Shape, before: Shape, after: Shape) -> Shape | None:
+    """None if the repeated values must be spelt out first."""
+    if math.prod(held) == 1:
+        return (1,) * len(after)
+    if [size for size in before if size > 1] != [size for size in after if size > 1]:
+        return None
+    lengths = (length for length, size in zip(held, before, strict=True) if size > 1)
+    return tuple(next(lengths) if size > 1 else 1 for size in after)
 
 
 @handles("permute")

@@ -1,0 +1,1 @@
+"""Generated kernels, for comparing the interpreter with a GPU. See compare_with_gpu.py."""
