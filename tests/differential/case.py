@@ -18,8 +18,6 @@ class Case(NamedTuple):
     out: Input
     grid: tuple = (1,)
     ulps: float = 0
-    #: A difference below this does not count.
-    floor: float = 0.0
 
     def kernel(self):
         return kernel_from([*"abcde"[: len(self.inputs)], "out"], self.lines)
@@ -37,7 +35,7 @@ class Case(NamedTuple):
         return bits_of(arguments[-1]).ravel()
 
     def distances(self, one, other):
-        return distances(one, other, self.out.dtype, self.floor)
+        return distances(one, other, self.out.dtype)
 
     def disagreement(self, seed, on_gpu, interpreted):
         apart = self.distances(on_gpu, interpreted)

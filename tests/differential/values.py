@@ -69,8 +69,8 @@ def bits_of(tensor):
     return tensor.view(whole).cpu().numpy()
 
 
-def distances(one, other, dtype, floor=0.0):
-    """In units of the last place. NaNs are alike, and so are floats no further apart than `floor`."""
+def distances(one, other, dtype):
+    """In units of the last place. All NaNs are alike."""
     if not dtype.startswith(("float", "bfloat")):
         return np.where(one == other, 0, np.inf)
     lowest = int(np.iinfo(one.dtype).min)
@@ -81,7 +81,6 @@ def distances(one, other, dtype, floor=0.0):
     apart = np.abs(next(places) - next(places)).astype(float)
     with np.errstate(all="ignore"):
         first, second = (each.view(numpy_type(dtype)).astype(float) for each in (one, other))
-        apart[np.abs(first - second) < floor] = 0
     apart[np.isnan(first) != np.isnan(second)] = np.inf
     apart[np.isnan(first) & np.isnan(second)] = 0
     return apart
