@@ -1,9 +1,10 @@
 """Plants each bug of ci/planted_bugs in a copy of the kernels, and sees whether the suite fails.
 
-It needs a GPU. It begins with an audit of the kernels as they are, which must pass.
+A bug counts as caught only if the test that failed passes without it.
 """
 
 import argparse
+import itertools
 import json
 import os
 import shlex
@@ -15,10 +16,14 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
+
+from gputest.hardware.devices import detect_devices
+from gputest.hardware.host import available_cores
 
 ROOT = Path(__file__).resolve().parents[1]
 #: The ways in which a wrong kernel shows. A bug that only breaks the build proves nothing.
-CAUGHT_BY = ("assertion", "device_fault")
+CAUGHT_BY = ("assertion", "device_fault", "sanitizer")
 _COPIED = ("kernels", "suites")
 
 
@@ -39,6 +44,11 @@ class Bug:
             shutil.copytree(ROOT / folder, copy / folder)
         (copy / self.file).write_text(source.replace(self.old, self.new))
 
+    def remove(self, copy: Path) -> None:
+        shutil.copy(ROOT / self.file, copy / self.file)
+        for cache in list(copy.rglob("__pycache__")):
+            shutil.rmtree(cache)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -54,21 +64,19 @@ def all_bugs() -> list[Bug]:
     ]
 
 
-def gputest(copy: Path, *args: str) -> tuple[dict[str, str], list[str]]:
-    """The first line of each failure that a wrong kernel explains, and the printed repro lines."""
+class Ran(NamedTuple):
+    is_green: bool
+    #: The first line of each failure that a wrong kernel explains.
+    failures: dict[str, str]
+    repro_lines: list[str]
+
+
+def gputest(copy: Path, command: str, *args: str) -> Ran:
     search_path = filter(
         None, [*(str(copy / folder) for folder in _COPIED), os.environ.get("PYTHONPATH")]
     )
     done = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "gputest",
-            args[0],
-            "--require-gpu",
-            "--report-json=r.json",
-            *args[1:],
-        ],
+        [sys.executable, "-m", "gputest", command, "--report-json=r.json", *args],
         cwd=copy,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(search_path)},
         capture_output=True,
@@ -82,40 +90,50 @@ def gputest(copy: Path, *args: str) -> tuple[dict[str, str], list[str]]:
         for test in tests
         if test["cause"] in CAUGHT_BY
     }
-    return failures, [line for line in done.stdout.splitlines() if line.startswith("gputest repro")]
+    lines = [line for line in done.stdout.splitlines() if line.startswith("gputest repro")]
+    return Ran(done.returncode == 0, failures, lines)
 
 
-def try_bug(bug: Bug, seed: int, workers: int) -> Verdict:
+def try_bug(bug: Bug, options: list[str]) -> Verdict:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
         bug.plant(copy)
-        common = ["--bundled", bug.family, "-x", f"-n{workers}", f"--sample-seed={seed}"]
-        fast, _ = gputest(copy, "run", *common)
+        common = ["--bundled", bug.family, "-x", *options]
+        fast = gputest(copy, "run", *common).failures
         # Failures first, with one worker, spares an audit the wait for what is already known.
-        audit, lines = gputest(copy, "audit", *common, *(["--ff", "-n1"] if fast else []))
-        again = gputest(copy, *shlex.split(lines[0])[1:])[0] if lines else {}
-    verdict = Verdict(bool(fast), bool(audit), bool(again) and again.items() <= audit.items())
+        _, audit, lines = gputest(copy, "audit", *common, *(["--ff", "-n1"] if fast else []))
+        line = shlex.split(lines[0])[1:] if audit else []
+        again = gputest(copy, *line).failures if line else {}
+        bug.remove(copy)
+        is_caught = bool(line) and gputest(copy, *line).is_green
+    verdict = Verdict(bool(fast), is_caught, bool(again) and again.items() <= audit.items())
     print(f"{bug.family}: {bug.name}: {verdict}", flush=True)
-    if verdict.by_audit and not verdict.reproduced:
+    if audit and not (verdict.by_audit and verdict.reproduced):
         print(f"  audit: {audit}\n  repro: {again}", flush=True)
     return verdict
 
 
 def main() -> int:
+    cores = available_cores()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*")
     parser.add_argument("--sample-seed", type=int, default=0, help="of the fast run")
-    parser.add_argument("--jobs", type=int, default=4, help="bugs that are tried at once")
+    parser.add_argument("--jobs", type=int, default=min(4, cores), help="bugs tried at once")
+    parser.add_argument("--first", type=int, metavar="N", help="only so many bugs of each family")
+    parser.add_argument("--interpret", action="store_true", help="the default with no GPU")
     options = parser.parse_args()
-    bugs = [bug for bug in all_bugs() if bug.family in (options.families or [bug.family])]
+    bugs = [
+        bug
+        for family, found in itertools.groupby(all_bugs(), lambda bug: bug.family)
+        for bug in itertools.islice(found, options.first)
+        if family in (options.families or [family])
+    ]
     if not bugs:
         parser.error("no such family")
-    control = [sys.executable, "-m", "gputest", "audit", "--bundled", "--require-gpu"]
-    if subprocess.run([*control, *options.families]).returncode:
-        sys.exit("The audit fails with no bug planted, so a failure would prove nothing.")
-    workers = max(1, (os.cpu_count() or 1) // options.jobs)
+    way = "--interpret" if options.interpret or not detect_devices().gpus else "--require-gpu"
+    common = [way, f"-n{max(1, cores // options.jobs)}", f"--sample-seed={options.sample_seed}"]
     with ThreadPoolExecutor(options.jobs) as pool:
-        verdicts = list(pool.map(lambda bug: try_bug(bug, options.sample_seed, workers), bugs))
+        verdicts = list(pool.map(lambda bug: try_bug(bug, common), bugs))
     print(
         f"Of {len(bugs)} bugs, the audit caught {sum(each.by_audit for each in verdicts)} and one "
         f"fast run {sum(each.by_fast_run for each in verdicts)}. The printed line brought "

@@ -103,7 +103,10 @@ def _behind(values: Iterable[int], sources: dict[int, set[int]], among: set[int]
 
 
 def _look_at_loop(loop: Op, sources: dict[int, set[int]]) -> bool:
-    """Notes the carried values that steer it. Returns whether memory decides when it ends."""
+    """Returns whether memory decides when it ends.
+
+    Notes the carried values that steer it and, if they alone decide that, those that do.
+    """
     [body] = loop.regions
     ops = list(body.walk())
     inside = {*body.arguments, *(value for op in ops for value in op.results)}
@@ -116,7 +119,11 @@ def _look_at_loop(loop: Op, sources: dict[int, set[int]]) -> bool:
     ending = [value for given in _exits(body, "break") for value in given[len(loop.results) :]]
     ending += [value for given in _exits(body, "return") for value in given]
     deciding = _behind(ending, sources, inside)
-    return any(op.name in _READS and deciding.intersection(op.results) for op in ops)
+    waits = any(op.name in _READS and deciding.intersection(op.results) for op in ops)
+    if not waits:
+        carried = enumerate(body.arguments)
+        loop.attributes["deciding"] = [at for at, each in carried if each in deciding]
+    return waits
 
 
 def _is_pointer(kind: object) -> bool:

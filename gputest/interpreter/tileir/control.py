@@ -1,12 +1,13 @@
 """Runs a region for a group of blocks, which may part at a branch and meet again after it."""
 
+import functools
 from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputest.interpreter.budget import STEPS_PER_OPERATION
-from gputest.interpreter.findings import CannotInterpret
+from gputest.interpreter.findings import CannotInterpret, Deadlock
 from gputest.interpreter.formats import Data, as_integers
 from gputest.interpreter.scheduler import Pause
 from gputest.interpreter.tileir.program import Op, Region
@@ -187,18 +188,22 @@ def _run_loop(op: Op, group: Group, values: Values, operands: list[Tile]) -> Run
         if not (yield from rounds.go_round()):
             return rounds.ends
         count += 1
-        is_stuck = (
-            memory.version == version
-            and rounds.group is members
-            and all(_are_same(before[at], rounds.carried[at]) for at in op.attributes["steering"])
-        )
+        block = group.run.hazards.block_at(rounds.group.blocks[0])
+        has_kept = functools.partial(_are_same, before, rounds.carried)
+        is_stuck = False
+        if rounds.group is members:
+            if "deciding" in op.attributes and has_kept(op.attributes["deciding"]):
+                raise Deadlock("never leaves this loop", op.site, block)
+            is_stuck = memory.version == version and has_kept(op.attributes["steering"])
         if is_stuck or count % _ROUNDS_PER_TURN == 0:
-            yield Pause(op.site, group.run.hazards.block_at(rounds.group.blocks[0]), is_stuck)
+            yield Pause(op.site, block, is_stuck)
 
 
-def _are_same(one: Tile, other: Tile) -> bool:
-    raw = f"u{one.data.dtype.itemsize}"
-    return bool((one.data.view(raw) == other.data.view(raw)).all())
+def _are_same(before: Sequence[Tile], after: Sequence[Tile], positions: list[int]) -> bool:
+    def bits(tile: Tile) -> Data:
+        return tile.data.view(f"u{tile.data.dtype.itemsize}")
+
+    return all((bits(before[at]) == bits(after[at])).all() for at in positions)
 
 
 #: The operations that have regions. `folds` adds its own.

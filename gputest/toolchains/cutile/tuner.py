@@ -2,9 +2,9 @@
 
 import functools
 import sys
-import weakref
 from typing import Any
 
+from gputest.debug import swallow
 from gputest.imports import when_imported
 from gputest.interpreter.findings import Deadlock
 from gputest.toolchains.protocol import StandInGpu
@@ -13,32 +13,32 @@ _STEPS_PER_MICROSECOND = 1000
 
 
 def launch_on(gpu: StandInGpu) -> None:
-    """Each configuration runs once. Its time is the interpreter's count of steps, and repeats."""
-    times: weakref.WeakKeyDictionary[Any, dict[Any, float]] = weakref.WeakKeyDictionary()
+    """A configuration's time is the interpreter's count of steps, so the same one always wins."""
 
     def benchmark(stream: Any, grid: Any, kernel: Any, arguments: Any, *_: Any) -> float:
         __tracebackhide__ = True
-        known = times.setdefault(kernel, {})
-        if grid not in known:
-            launch = sys.modules["cuda.tile._cext"].launch
-            once = functools.partial(launch, getattr(stream, "cuda_stream", stream))
-            known[grid] = 1 + gpu.launch((grid, kernel, arguments), once) / _STEPS_PER_MICROSECOND
-        return known[grid]
+        launch = sys.modules["cuda.tile._cext"].launch
+        once = functools.partial(launch, getattr(stream, "cuda_stream", stream))
+        return 1 + gpu.launch((grid, kernel, arguments), once) / _STEPS_PER_MICROSECOND
 
     def patch_extension(module: Any) -> None:
         module._benchmark = benchmark
+        # With a time limit, cuTile would send the launch to a process of its own.
+        module._export_ipc_benchmark_payload = lambda *launch: launch
 
     def patch_time_limit(module: Any) -> None:
-        def benchmark_with_timeout(*args: Any, **_: Any) -> tuple[float, None]:
+        def run(runner: Any, launch: tuple[Any, ...], *_: Any, **__: Any) -> tuple[float, float]:
             try:
-                return benchmark(*args), None
+                microseconds = benchmark(*launch)
             except Deadlock as error:
                 gpu.forgive_fault()
                 raise module.TileLaunchTimeoutError(
                     f"CUDA kernel launch exceeded timeout: {error}"
                 ) from None
+            return microseconds, microseconds / 1e6
 
-        module.benchmark_with_timeout = benchmark_with_timeout
+        with swallow(AttributeError):
+            module._TimedBenchmarkRunner.run = run
 
     when_imported("cuda.tile._cext", patch_extension)
     when_imported("cuda.tile.tune._tune_utils", patch_time_limit)
