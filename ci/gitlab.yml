@@ -1,6 +1,6 @@
 # A GitLab pipeline. Copy it to .gitlab-ci.yml, change the lines marked EDIT, and add a schedule.
 #
-# A merge request: compile on a CPU, run the fast lane in shards on GPUs, and merge.
+# A merge request: compile and interpret on a CPU, run the fast lane in shards on GPUs, and merge.
 # The schedule: audit every case on Hopper and Blackwell, and merge into one report.
 stages: [build, test, report]
 
@@ -72,6 +72,10 @@ compile:
   cache: [*kernels, *history]
   script:
     - gputest compile --lane fast --arch "$GPU" --report-json ci-out/handover/durations.json
+    # Wrong numbers fail here, before they take a GPU. Only this run covers the kernels' lines.
+    - |
+      gputest run --interpret --lane fast --arch "$GPU" \
+        --report-json ci-out/handover/interpreted.json --cov-report= --cov-fail-under=0 --cov
     - gputest cache export ci-out/handover/kernels.tgz
     # Caches can differ between runners, so the shards' one record is chosen here.
     # Either one has the open failures. The merged one has better durations.
@@ -108,7 +112,7 @@ merge:
   resource_group: *one-writer
   variables:
     GIT_DEPTH: "0" # diff-cover needs the commit that the branch began from.
-  dependencies: [shard]
+  dependencies: [compile, shard]
   cache: [*history]
   script:
     # A merge that is refused may still add open failures, which the last record lacks.
@@ -117,6 +121,7 @@ merge:
       verdict=0
       gputest merge ci-out/records/*.json --require-open-failures \
         --report-json ci-out/report/run.json --junitxml ci-out/report/junit.xml \
+        --cov-add ci-out/handover/interpreted.json \
         --cov-report term --cov-report xml:ci-out/report/coverage.xml || verdict=$?
     - *failed-jobs
     - *page-and-history

@@ -1,4 +1,4 @@
-# A GitHub Actions workflow: compile on a CPU, run the fast lane in shards on GPUs, and merge.
+# A GitHub Actions workflow: compile and interpret on a CPU, run shards on GPUs, and merge.
 # Copy it to .github/workflows/, change the lines marked EDIT, and require the check `merge`.
 name: GPU tests
 
@@ -75,6 +75,13 @@ jobs:
           mapfile -t options <ci-out/handover/options
           exec gputest compile --lane fast --arch "$GPU" "${options[@]}" \
             --report-json ci-out/handover/durations.json
+      # Wrong numbers fail here, before they take a GPU. Only this run covers the kernels' lines.
+      - name: Interpret
+        run: |
+          mapfile -t options <ci-out/handover/options
+          exec gputest run --interpret --lane fast --arch "$GPU" "${options[@]}" \
+            --report-json "ci-out/attempts/interpreted/$GITHUB_RUN_ATTEMPT.json" \
+            --cov-report= --cov-fail-under=0 --cov
       - &save-history
         uses: actions/cache/save@v5
         if: ${{ always() && hashFiles('.gputest/history.json') != '' }}
@@ -98,6 +105,11 @@ jobs:
         with:
           name: handover-${{ github.run_attempt }}
           path: ci-out/handover
+          retention-days: 7
+      - uses: actions/upload-artifact@v6
+        with:
+          name: record-interpreted-${{ github.run_attempt }}
+          path: ci-out/attempts
           retention-days: 7
 
   shard:
@@ -176,6 +188,8 @@ jobs:
             done
           done
       - name: Merge
+        env:
+          COMPILED_IN: ${{ needs.compile.outputs.attempt }}
         run: |
           # A merge that is refused may still add open failures, which the last record lacks.
           if compgen -G 'ci-out/records/*.json' >/dev/null; then
@@ -184,6 +198,7 @@ jobs:
           verdict=0
           gputest merge ci-out/records/*.json --require-open-failures \
             --report-json ci-out/report/run.json --junitxml ci-out/report/junit.xml \
+            --cov-add "ci-out/attempts/interpreted/$COMPILED_IN.json" \
             --cov-report term --cov-report xml:ci-out/report/coverage.xml || verdict=$?
           if [[ $verdict == 0 || -e .gputest/awaits-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT ]]; then
             touch .gputest/knows-its-failures

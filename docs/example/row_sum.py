@@ -3,15 +3,15 @@
 import cuda.tile as ct
 import torch
 
-# The bug: a tile's size must be a power of two, and this is not one.
-TILE_BYTES = 6 * 1024
+TILE_BYTES = 4 * 1024
 
 
 @ct.kernel
 def row_sum_kernel(x, out, tile: ct.Constant[int]):
     row = ct.bid(0)
     total = ct.zeros((1, tile), ct.float32)
-    for column in range(ct.cdiv(x.shape[1], tile)):
+    # The bug: this rounds down, so a last tile that is not full is left out.
+    for column in range(max(1, x.shape[1] // tile)):
         part = ct.load(x, (row, column), (1, tile), padding_mode=ct.PaddingMode.ZERO)
         total += part.astype(ct.float32)
     ct.store(out, (row,), ct.sum(total, 1))

@@ -15,7 +15,7 @@ def check(x):
     )
 
 
-@pytest.mark.parametrize("width", [32, 64, 128, 256, 512, 1024, 2048, 4096])
+@pytest.mark.parametrize("width", [32, 64, 100, 250, 500, 1000, 2000, 5000])
 @every_dtype
 def test_widths(dtype, width):
     check(testing.random_tensor((4, width), dtype))

@@ -14,6 +14,7 @@ from gputest.quantities import plural
 from gputest.records.coverage import Coverage, file_named
 from gputest.records.coverage_data import add_measurements
 from gputest.records.model import Objection, Record
+from gputest.records.state import load_record
 from gputest.records.verdict import decide
 from gputest.reports.screen import Screen
 from gputest.reports.warning import warn
@@ -34,6 +35,8 @@ class CoverageOptions:
     reports: tuple[tuple[str, str], ...] = ()
     fail_under: float | None = None
     config_file: Path | None = None
+    #: Records of which only the coverage counts.
+    added: tuple[Path, ...] = ()
 
 
 def parse_report(text: str) -> tuple[str, str]:
@@ -70,7 +73,7 @@ def conclude_coverage(
     fail_under = options.fail_under
     if fail_under is None:
         fail_under = max((each.fail_under for each in measured), default=0.0)
-    is_required = fail_under > 0 or any(kind for kind, _ in options.reports)
+    is_required = fail_under > 0 or bool(options.added) or any(kind for kind, _ in options.reports)
     if not measured and not is_required:
         return
     if 0 < len(measured) < len(record.parts):
@@ -78,6 +81,7 @@ def conclude_coverage(
     try:
         if not measured:
             raise _Unusable("these records hold none. Run the shards with --cov.")
+        measured += [each for file in options.added for each in _coverage_in(file, record)]
         # Its own would bypass the screen. They name the files that the total leaves out.
         with warnings.catch_warnings(record=True, action="always") as warned:
             total, is_enough = _report(measured, options, fail_under, root, screen)
@@ -93,6 +97,18 @@ def conclude_coverage(
     record.notes.append(f"Coverage of the whole run is {total}%{verdict * (fail_under > 0)}.")
     if not is_enough:
         decide(record, Objection.LOW_COVERAGE)
+
+
+def _coverage_in(file: Path, merged: Record) -> list[Coverage]:
+    try:
+        other = load_record(file)
+    except UsageError as error:
+        raise _Unusable(f"--cov-add: {error}") from None
+    if other.commit != merged.commit:
+        raise _Unusable(f"{file} is of another commit. Add a run of the same one.")
+    if not (found := [run.coverage for run in other.runs if run.coverage is not None]):
+        raise _Unusable(f"{file} holds none. Run it with --cov.")
+    return found
 
 
 def _is_coverages(warning: warnings.WarningMessage) -> bool:

@@ -5,12 +5,12 @@ They get their shape and addresses that are never touched, which is all that a l
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 
-from gputest.nogpu.storages import mark_unknown
+from gputest.nogpu.storages import mark_unknown, tensors_in
 from gputest.nogpu.wording import HUGE_VALUES, NEEDS_A_DEVICE
 from gputest.private import torch_names
 
@@ -21,7 +21,10 @@ MAX_ROWS_UNBOUND = 1 << 18
 
 _MAKERS = frozenset({"zeros", "ones", "full", "rand", "randn", "randint", "arange", "eye"})
 _OF_TWINS = re.compile(r"meta|data.dependent|output_size", re.IGNORECASE)
-_CHANGE_IN_PLACE = frozenset({"__setitem__", "backward"})
+#: They touch no element, or only hand the work on to others that come back here.
+_REAL = frozenset({"__get__", "requires_grad_", "detach", "detach_", "backward", "grad"})
+#: Autograd itself may fill a gradient, as when it adds two.
+_MAX_GRADIENT = 1 << 28
 
 
 def is_huge_work(name: str, inputs: Sequence[torch.Tensor], args: Any, kwargs: Any) -> bool:
@@ -58,16 +61,48 @@ def twins_of(value: Any, originals: dict[int, torch.Tensor] | None = None) -> An
         return value
     twin = torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="meta")
     if originals is not None:
+        if value.requires_grad:
+            twin = twin.requires_grad_() if value.is_leaf else twin.requires_grad_().clone()
         originals[id(twin)] = value
     return twin
 
 
+def _refuse_gradients_for(shapes: Iterable[Sequence[int]]) -> None:
+    if any(math.prod(shape) > _MAX_GRADIENT for shape in shapes):
+        raise RuntimeError(f"the gradient of so large a tensor: {NEEDS_A_DEVICE}")
+
+
+class _Unfilled(torch.autograd.Function):
+    """Keeps autograd's graph whole."""
+
+    @staticmethod
+    def forward(context: Any, twins: list[torch.Tensor], *inputs: torch.Tensor) -> torch.Tensor:
+        context.models = [(each.shape, each.dtype) for each in inputs]
+        return _unfilled_like(twins[0])
+
+    @staticmethod
+    def backward(context: Any, *_: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        _refuse_gradients_for(shape for shape, _ in context.models)
+        twins = (torch.empty(shape, dtype=dtype, device="meta") for shape, dtype in context.models)
+        mark_unknown(gradients := tuple(map(_unfilled_like, twins)), HUGE_VALUES)
+        return None, *gradients
+
+
+def _result_like(twin: torch.Tensor, inputs: Iterable[torch.Tensor]) -> torch.Tensor:
+    if twin.grad_fn is None:
+        return _unfilled_like(twin).requires_grad_(twin.requires_grad)
+    result: torch.Tensor = _Unfilled.apply([twin], *(each for each in inputs if each.requires_grad))
+    return result
+
+
 def without_values(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """What `func` would return, unfilled. Views and facts cost nothing, and are real."""
-    if name in _CHANGE_IN_PLACE:
+    if name == "__setitem__":
         mark_unknown(args[0], HUGE_VALUES)
         return None
-    if name == "__get__":
+    if name in ("backward", "grad"):
+        _refuse_gradients_for(each.shape for each in tensors_in(args))
+    if name in _REAL:
         return func(*args, **kwargs)
     originals: dict[int, torch.Tensor] = {}
     twins = twins_of(args, originals)
@@ -86,7 +121,8 @@ def without_values(func: Callable[..., Any], name: str, args: Any, kwargs: dict[
     ):
         return func(*args, **kwargs)
     unfilled = [
-        originals[id(each)] if id(each) in originals else _unfilled_like(each) for each in results
+        originals[id(each)] if id(each) in originals else _result_like(each, originals.values())
+        for each in results
     ]
     mark_unknown(unfilled, HUGE_VALUES)
     return type(result)(unfilled) if isinstance(result, tuple | list) else unfilled[0]

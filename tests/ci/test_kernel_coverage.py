@@ -1,66 +1,86 @@
-"""The manual's recipe for kernel bodies, through to diff-cover."""
+"""The lines of kernels under --cov, through to diff-cover."""
 
 import json
-import re
 
 import pytest
 
-from .services import CI, git
+from .services import git
 
 pytestmark = pytest.mark.usefixtures("torch_at_hand")
 
 KERNELS = """
 import cuda.tile as ct
 import torch
-import triton
 
-@ct.function
 def doubled(tile):
     return tile * 2
 
-@ct.kernel(occupancy=1)
-def double(x, out):
-    tile = ct.load(x, (0,), (16,))
-    ct.store(out, (0,), doubled(tile))
+def never_called(tile):
+    return tile * 3
 
-@triton.autotune(configs=[])
-@triton.jit
-def other(x):
-    return x
+@ct.kernel(occupancy=1)
+def double(x, out, negate: ct.Constant[bool]):
+    size = 16
+    tile = ct.load(
+        x, (ct.bid(0),), (size,)
+    )
+    if negate:
+        tile = -tile
+    if ct.bid(0) == 5:
+        tile = never_called(tile)
+    if ct.bid(0) == 1:
+        return
+    ct.store(out, (ct.bid(0),), doubled(tile))
+
+@ct.kernel
+def never_launched(x):
+    ct.store(x, (0,), ct.zeros((16,), x.dtype))
 
 def launch(x):
-    if x.numel() != 16:
-        raise ValueError("sixteen, please")
-    ct.launch(torch.cuda.current_stream(), (1,), double, (x, torch.empty_like(x)))
+    if x.numel() != 32:
+        raise ValueError("thirty-two, please")
+    ct.launch(torch.cuda.current_stream(), (2,), double, (x, torch.empty_like(x), False))
 """
-# Like Triton's, these keep the function for its source and never call it.
-TRITON = "def jit(function): return [function]\ndef autotune(configs): return jit"
 SUITE = """
 import torch, kernels
-def test_launch(): kernels.launch(torch.ones(16, device="cuda"))
+def test_launch(): kernels.launch(torch.ones(32, device="cuda"))
 """
+MISSED = [8, 17, 19, 26, 30]
 
 
-def missing_changed_lines(project):
-    options = "--compare-branch=HEAD^", "--format=json:changed.json"
-    project.execute(["diff-cover", "coverage.xml", *options]).expect(0)
-    return json.loads(project.read("changed.json"))["src_stats"]["kernels.py"]["violation_lines"]
-
-
-def test_the_recipe_leaves_only_the_untested_host_code(project):
-    project.tests(SUITE).write("triton.py", TRITON)
+@pytest.fixture
+def changed(project):
+    project.tests(SUITE)
     for args in (["init"], ["add", "."], ["commit", "-m", "Begin"]):
         git(project.path, *args)
     project.write("kernels.py", KERNELS)
     for args in (["add", "."], ["commit", "-m", "Add kernels"]):
         git(project.path, *args)
+    return project
 
-    project.run("-n", "1", "--cov=.", "--cov-report=xml").expect(0, compiled=1)
-    assert missing_changed_lines(project) == [7, 11, 12, 17, 21]
 
-    (recipe,) = re.findall(
-        r"```toml\n(.*?)```", (CI.parent / "docs/how-to/ci.md").read_text(), re.DOTALL
-    )
-    project.write("pyproject.toml", recipe.replace('"mypackage"', '"."'))
-    project.execute(["coverage", "xml"]).expect(0)
-    assert missing_changed_lines(project) == [21]
+def test_diff_cover_judges_the_lines_within_a_kernel(changed):
+    changed.run("--cov=.", "--cov-report=xml").expect(0, interpreted=1)
+    options = "--compare-branch=HEAD^", "--format=json:changed.json"
+    changed.execute(["diff-cover", "coverage.xml", *options]).expect(0)
+    found = json.loads(changed.read("changed.json"))["src_stats"]["kernels.py"]
+    assert found["violation_lines"] == MISSED
+
+
+def test_a_branch_counts_only_if_some_block_took_it(changed):
+    changed.run("--interpret", "--cov=.", "--cov-branch", "--cov-report=json").expect(0)
+    found = json.loads(changed.read("coverage.json"))["files"]["kernels.py"]
+    assert found["missing_lines"] == MISSED
+    assert found["missing_branches"] == [[16, 17], [18, 19], [29, 30]]
+
+
+def test_a_merge_adds_an_interpreted_run_to_one_that_executed_no_kernel_line(changed):
+    for name, how in (("a.json", "--compile-only"), ("b.json", "--interpret")):
+        changed.command("run", how, "--arch=sm_90", "--cov=.", "--report-json", name).expect(0)
+
+    def missed(*more):
+        changed.command("merge", "a.json", "--cov-report=json", *more).expect(0)
+        return json.loads(changed.read("coverage.json"))["files"]["kernels.py"]["missing_lines"]
+
+    assert 22 in missed() and missed("--cov-add", "b.json") == MISSED
+    assert "--cov-add" in changed.command("merge", "a.json", "--cov-add=c.json").expect(4).output

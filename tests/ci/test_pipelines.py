@@ -15,14 +15,19 @@ WORKFLOWS = [CI / "pull-request.yml", CI / "nightly.yml"]
 
 KERNEL = """
 import cuda.tile as ct
-import torch
 
 @ct.kernel
 def copy(x, out):
     ct.store(out, (0,), ct.load(x, (0,), (16,)))
+"""
+LAUNCH = """
+import cuda.tile as ct
+import torch
+from lib.copying import copy
 
-x = torch.ones(16, device="cuda")
-ct.launch(torch.cuda.current_stream(), (1,), copy, (x, torch.empty_like(x)))
+x, out = torch.ones(16, device="cuda"), torch.empty(16, device="cuda")
+ct.launch(torch.cuda.current_stream(), (1,), copy, (x, out))
+assert torch.equal(out, x)
 """
 SUITE = """
 import pathlib
@@ -62,7 +67,8 @@ def commit(project, half):
 
 @pytest.fixture(params=[GitHub, GitLab])
 def service(request, on_gpus):
-    project = on_gpus().tests(SUITE).write("kernel.py", KERNEL).write("lib/ops.py", DOUBLE)
+    project = on_gpus().tests(SUITE).write("kernel.py", LAUNCH).write("lib/ops.py", DOUBLE)
+    project.write("lib/copying.py", KERNEL)
     project.write("gputest.toml", "preload = []\nworkers = 1")
     project.write(".coveragerc", "[run]\nsource = lib\n[report]\nfail_under = 80")
     for args in (["init"], ["add", "."], ["commit", "-m", "Begin"]):
@@ -102,6 +108,8 @@ def test_a_pull_request_first_and_later(service):
     first = json.loads(report["run.json"])
     assert first["gpu"] and [test["outcome"] for test in first["tests"]] == ["passed"] * 8
     assert b"test_double" in report["junit.xml"] and b"ops.py" in report["changed-lines.html"]
+    covered = ElementTree.fromstring(report["coverage.xml"]).find(".//class[@name='copying.py']")
+    assert covered.get("line-rate") == "1"
     assert report["index.html"].lower().startswith(b"<!doctype html") and not annotations(jobs)
 
     commit(service.origin, "n // 3")
@@ -123,6 +131,15 @@ def test_a_pull_request_first_and_later(service):
         assert [",file=test_k.py,line=11::" in line for line in annotations(jobs)] == [True]
         summary = jobs["merge"][0].project.read("../summary.md")
         assert "gputest repro" in summary and "\n    lib/ops.py (100%)" in summary
+
+
+def test_a_wrong_number_fails_before_it_takes_a_gpu(service):
+    service.origin.write("lib/copying.py", KERNEL.replace("(16,))", "(16,)) + 1"))
+    commit(service.origin, "n // 2")
+    jobs = service.start("change")
+    expect([*jobs["compile"], *jobs["merge"]], [False, False])
+    assert "FAILED test_k.py::test_kernel (assertion)" in jobs["compile"][0].log
+    assert not jobs["shard"]
 
 
 def test_the_night_first_and_later(service):

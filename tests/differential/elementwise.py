@@ -9,8 +9,17 @@ COUNT, TILE = 128, 64
 DIRECTED = ("RZ", "RM", "RP")
 #: Each bound is that of CUDA's math library, and one more for the host's.
 FUNCTIONS = {
-    "sin": 3, "cos": 3, "tan": 5, "sinh": 4, "cosh": 3, "tanh": 3,
-    "exp": 3, "exp2": 3, "log": 2, "log2": 2, "rsqrt": 3,
+    "sin": 3,
+    "cos": 3,
+    "tan": 5,
+    "sinh": 4,
+    "cosh": 3,
+    "tanh": 3,
+    "exp": 3,
+    "exp2": 3,
+    "log": 2,
+    "log2": 2,
+    "rsqrt": 3,
 }
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 

@@ -38,6 +38,13 @@ from gputest.errors import UsageError
     help="coverage's configuration, if it is not in a usual place.",
 )
 @click.option(
+    "--cov-add",
+    multiple=True,
+    metavar="RECORD",
+    type=click.Path(path_type=Path),
+    help="Count this run's coverage too, such as the kernel lines of an interpreted one.",
+)
+@click.option(
     "--require-open-failures",
     is_flag=True,
     help="Fail if the shards' sample left out a failure that is open on their GPU.",
@@ -49,6 +56,7 @@ def merge(
     cov_report: tuple[str, ...],
     cov_fail_under: float | None,
     cov_config: Path | None,
+    cov_add: tuple[Path, ...],
     require_open_failures: bool,
 ) -> int:
     """Join the records of shards, and check that they are whole.
@@ -71,7 +79,8 @@ def merge(
         raise UsageError("--cov-fail-under: give a percentage from 0 to 100.")
     if junitxml is not None:
         refuse_to_overwrite_record(junitxml, "--junitxml")
-    coverage = CoverageOptions(tuple(map(parse_report, cov_report)), cov_fail_under, cov_config)
+    reports = tuple(map(parse_report, cov_report))
+    coverage = CoverageOptions(reports, cov_fail_under, cov_config, cov_add)
     config, screen = load_config(Path.cwd()), Screen()
     try:
         record = merger.merge([Source(str(file), load_record(file)) for file in files])
