@@ -11,8 +11,8 @@ from gputest.app.history_update import learn_from, past_on
 from gputest.config import Config
 from gputest.hardware.devices import Devices
 from gputest.history.memory import History
-from gputest.plan import Machine, Mode
-from gputest.records.model import Outcome, Record, Result
+from gputest.plan import Machine
+from gputest.records.model import Mode, Outcome, Record, Result
 from gputest.records.state import StateFolder
 
 CASES, RUNS, RUNS_PER_ROUND = 100_000, 1_000, 10

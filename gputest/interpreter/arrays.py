@@ -31,7 +31,7 @@ class Array(NamedTuple):
     def cells(self, raw: np.dtype[np.generic]) -> Data:
         count = (self.end - self.start) // raw.itemsize
         memory = (ctypes.c_char * (self.end - self.start)).from_address(self.start)
-        return np.frombuffer(memory, raw, count)
+        return np.frombuffer(memoryview(memory), raw, count)
 
     def written_cells(self, raw: np.dtype[np.generic]) -> Data | None:
         if (written := self.allocation.written) is None:

@@ -223,11 +223,18 @@ class DryRun:
         elif self._unknown:
             self._unknown.expose(tensor)
 
-    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> int:
+    def try_out(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> int:
+        __tracebackhide__ = True
+        with self._lock, self._interpreter.as_a_trial():
+            spent = self._interpreter.budget.spent
+            self.launch(arguments, once)
+            return self._interpreter.budget.spent - spent
+
+    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> None:
         __tracebackhide__ = True
         args = tuple(tuple(map(plain, each)) if type(each) is tuple else each for each in arguments)
         with self._lock:
-            launch, spent = self._compile(args, once), self._interpreter.budget.spent
+            launch = self._compile(args, once)
             try:
                 if not self.interprets:
                     raise CannotInterpret
@@ -242,7 +249,6 @@ class DryRun:
                     child_reports.tell(self._children.file, self.doings)
             if self.has_launched:
                 self.compile_the_rest()
-            return self._interpreter.budget.spent - spent
 
     def _compile(self, args: tuple[Any, ...], once: Callable[..., None]) -> Launch:
         __tracebackhide__ = True

@@ -91,8 +91,8 @@ class _Unfilled(torch.autograd.Function):
 def _result_like(twin: torch.Tensor, inputs: Iterable[torch.Tensor]) -> torch.Tensor:
     if twin.grad_fn is None:
         return _unfilled_like(twin).requires_grad_(twin.requires_grad)
-    result: torch.Tensor = _Unfilled.apply([twin], *(each for each in inputs if each.requires_grad))
-    return result
+    apply: Callable[..., torch.Tensor] = _Unfilled.apply
+    return apply([twin], *(each for each in inputs if each.requires_grad))
 
 
 def without_values(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:

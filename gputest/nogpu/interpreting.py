@@ -1,5 +1,6 @@
 """Gives a launch to the interpreter, with the memory of the tensors that it may touch."""
 
+import contextlib
 import functools
 import linecache
 import os
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gputest.debug import log, swallow
 from gputest.interpreter.budget import DEFAULT_STEPS, Budget
-from gputest.interpreter.findings import Block, CannotInterpret, Deadlock, FoundHazard
+from gputest.interpreter.findings import Block, CannotInterpret, Deadlock, FoundHazard, HazardKind
 from gputest.nogpu import kernel_lines
 from gputest.nogpu.doings import Doings
 from gputest.nogpu.driver import Call
@@ -61,6 +62,16 @@ class Interpreter:
         self.budget = Budget(steps or DEFAULT_STEPS)
         #: Set once the test has made a stream, on which another kernel could run meanwhile.
         self.has_streams = False
+        self._excused: HazardKind | None = None
+
+    @contextlib.contextmanager
+    def as_a_trial(self) -> Iterator[None]:
+        """Tuners often time a kernel on scratch memory, and throw its results away."""
+        self._excused = HazardKind.UNINITIALIZED
+        try:
+            yield
+        finally:
+            self._excused = None
 
     def begin_test(self) -> None:
         self.budget.spent, self.has_streams = 0, False
@@ -111,7 +122,8 @@ class Interpreter:
     def _tell(self, ready: _Ready, effects: "Effects", doings: Doings) -> None:
         doings.interpreted = True
         for found in effects.hazards:
-            doings.add_hazard(_hazard_of(found))
+            if found.kind is not self._excused:
+                doings.add_hazard(_hazard_of(found))
         if effects.printed:
             with swallow(OSError), open(1, "wb", closefd=False) as output:
                 output.write(effects.printed.encode())

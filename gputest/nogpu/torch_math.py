@@ -19,7 +19,7 @@ def _routine(name: str) -> Callable[..., Any]:
 
     def compute(*arrays: Any) -> Any:
         with torch_names.without_torch_functions():
-            tensors = (torch.from_numpy(np.require(each, requirements="CW")) for each in arrays)
+            tensors = (torch.from_numpy(np.require(each, None, ["C", "W"])) for each in arrays)
             return function(*tensors).numpy()
 
     return compute

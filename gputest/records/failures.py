@@ -49,14 +49,15 @@ def _opened_by(record: Record, result: Result) -> list[OpenFailure]:
     run = record.run_of(result)
     way, tool = _way_of(run), run.options.sanitize if result.cause is Cause.SANITIZER else None
     archs: list[str | None] = [None]
+    check = _check_of(result)
     if way is Way.ON_GPU:
         archs = [record.arch_of(result)]
-    elif way is Way.INTERPRET_ONLY and len(run.arch) > 1:
-        pass  # It tried only the first that the test's marks allow.
+    elif run.arch and (check or way is Way.INTERPRET_ONLY):
+        archs = [run.arch[0]]  # With the test's marks, it decides the one that is interpreted.
     elif run.arch and (way is Way.COMPILE_ONLY or result.cause is Cause.COMPILE_ERROR):
         archs = [*run.arch]  # A result does not say for which of them it failed.
     seed = run.seed if result.input_seed is None else result.input_seed
-    return [OpenFailure(way, arch, tool, _began(run), seed, _check_of(result)) for arch in archs]
+    return [OpenFailure(way, arch, tool, _began(run), seed, check) for arch in archs]
 
 
 def _check_of(result: Result) -> Check | None:
@@ -72,7 +73,7 @@ def _clears(record: Record, result: Result, failure: OpenFailure) -> bool:
     run = record.run_of(result)
     if (
         result.stopped
-        or failure.arch not in (None, *_archs_checked(record, result))
+        or failure.arch not in (None, *_archs_checked(record, result, failure))
         or failure.sanitize not in (None, run.options.sanitize)
         or _began(run) < failure.since <= time.time()  # Records may be merged in any order.
     ):
@@ -97,10 +98,12 @@ def _clears(record: Record, result: Result, failure: OpenFailure) -> bool:
     return passed or (launched and (failure.arch is not None or failure.way is not Way.NO_GPU))
 
 
-def _archs_checked(record: Record, result: Result) -> list[str | None]:
+def _archs_checked(record: Record, result: Result, failure: OpenFailure) -> list[str | None]:
     run = record.run_of(result)
     if run.gpu:
         return [record.arch_of(result)]
+    if failure.check or run.options.interpret:
+        return [*run.arch[:1]]
     # Each has a pass of its own, and a run that was cut short may have made only the first.
     return [*run.arch[:1]] if run.options.compile_only and not run.complete else [*run.arch]
 

@@ -57,11 +57,11 @@ class StandInGpu(Protocol):
 
     def built(self, kernel: BuiltKernel) -> None: ...
 
-    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> int:
-        """Calls `once` with the arguments for each of the test's architectures, and interprets.
+    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> None:
+        """Calls `once` with the arguments for each of the test's architectures, and interprets."""
 
-        Returns the steps that the interpreter took.
-        """
+    def try_out(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> int:
+        """A tuner's launch. Returns the steps that the interpreter took."""
 
     def forgive_fault(self) -> None:
         """The latest fault was a trial's, which a GPU would have met in another process."""

@@ -28,7 +28,7 @@ def test_an_installed_copy_is_whole_and_runs_the_bundled_suites_in_an_empty_fold
     ran = empty.gputest("run", *ONE_TEST, env={"PYTHONPATH": str(site)}).expect(0)
     assert "bundled suites" in ran.output
     assert "Nothing ran on a GPU (targets: sm_90, sm_100)" in ran.output
-    assert ran.counts["compiled"]
+    assert ran.counts["interpreted"]
     assert ran.record["tests"][0]["nodeid"].startswith("scan/test_device_wide.py::")
     assert list(site.glob("gputest_suites/pytest.ini"))
     assets = "gputest/reports/page/assets"

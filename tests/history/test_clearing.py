@@ -20,10 +20,15 @@ CASE = "t.py::test_a"
 
 
 def run(text, **fields):
-    """From words: `gpu`, `cpu` or `compile`; architectures; a cause or an outcome; a sanitizer."""
+    """From words: the way; architectures; a cause or an outcome; a sanitizer.
+
+    `values` and `overrun` are failures after a kernel was interpreted.
+    """
     way, archs, how, *tool = text.split()
     if how in list(Cause):
         result = Result(CASE, Outcome.FAILED, Cause(how))
+    elif cause := {"values": Cause.ASSERTION, "overrun": Cause.SANITIZER}.get(how):
+        result = Result(CASE, Outcome.FAILED, cause, interpreted=True)
     elif how == "never_called":
         result = Result(CASE, Outcome.XFAILED, message="[NOTRUN] ")
     else:
@@ -34,7 +39,11 @@ def run(text, **fields):
         lane="fast",
         arch=[f"sm_{each}" for each in archs.split("+")],
         gpu=way == "gpu",
-        options=Options(compile_only=way == "compile", sanitize=next(iter(tool), None)),
+        options=Options(
+            compile_only=way == "compile",
+            interpret=way == "interpret",
+            sanitize=next(iter(tool), None),
+        ),
         tests=[result],
         **usual | fields,
     )
@@ -67,6 +76,16 @@ def open_after(*records):
         ("cpu 90+100 compile_error", "compile 120 compiled", "cpu 90+100 compiled"),
         ("compile 100 compile_error", "gpu 90 passed; cpu 100 passed", "gpu 100 passed"),
         ("compile 100 exception", "compile 90 compiled", "compile 90+100 compiled"),
+        ("gpu 90 assertion", "cpu 90 interpreted; interpret 90 interpreted", "gpu 90 passed"),
+        ("cpu 90 values", "cpu 90 compiled; compile 90 compiled", "interpret 90 interpreted"),
+        ("interpret 90 values", "cpu 90 passed; interpret 90 compiled", "gpu 90 passed"),
+        (
+            "interpret 100 values",
+            "cpu 90+100 interpreted; gpu 90 passed",
+            "interpret 100 interpreted",
+        ),
+        ("cpu 90 overrun", "gpu 90 passed; cpu 90 compiled", "cpu 90 interpreted"),
+        ("compile 90 compile_error", "interpret 90 interpreted", "cpu 90 interpreted"),
     ],
 )
 def test_a_failure_is_cleared_only_by_a_result_that_checked_as_much(failed, too_little, enough):

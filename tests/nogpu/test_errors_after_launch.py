@@ -230,6 +230,7 @@ def project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("errors") / "project", imported=("torch",))
     for name, text in IMPORTS.items():
         project.write(name, f"from kernel import run\n{text}")
+    project.write("gputest.toml", "interpret_budget = 1")  # So that every launch falls back.
     return project.write("pytest.ini", "[pytest]").write("kernel.py", KERNEL).tests(SUITE)
 
 
@@ -262,7 +263,8 @@ def test_an_import_fails_unless_it_needs_values(ran):
 def test_every_report_says_where_a_test_stopped(ran, project):
     line = project.read("test_k.py").splitlines().index("    assert doubled == 64") + 1
     stop = f"at test_k.py:{line}, where it needs a kernel's results"
-    assert ran.tests["test_stopped_number"]["message"] == f"compiled for sm_90; stopped {stop}"
+    message = ran.tests["test_stopped_number"]["message"]
+    assert message.startswith("compiled for sm_90; ") and message.endswith(f"; stopped {stop}")
     case = ElementTree.fromstring(project.read("out.xml")).find(
         ".//testcase[@name='test_stopped_number']/skipped"
     )

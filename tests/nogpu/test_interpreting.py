@@ -85,6 +85,8 @@ def test_tuner():
         [24, 16, 64], stream, lambda n: (ct.cdiv(64, n),), scale, lambda n: (x, out, 2.0, n)
     )
     assert (len(found.successes), len(found.failures)) == (2, 1) and out.sum() == 128
+    scratch = torch.empty_like(x)
+    ct.tune.exhaustive_search([64], stream, lambda n: (1,), scale, lambda n: (scratch, x, 2.0, n))
 
 def in_a_child(expected):
     script = f"from kernels import *; assert scaled(ones(), 2.0).sum() == {expected}"
@@ -246,7 +248,9 @@ def test_diagnose_finds_the_sizes_that_fail(project):
     """)
     args = "test_k.py::test_total[32]", "--interpret", "--sample-seed=1", "--diagnose"
     diagnosis = project.gputest("repro", *args).expect(1).record["diagnosis"]
-    assert diagnosis["verdict"] == "deterministic" and diagnosis["region"] == {"count": ["32", "64"]}
+    assert diagnosis["verdict"] == "deterministic" and diagnosis["region"] == {
+        "count": ["32", "64"]
+    }
 
 
 @pytest.mark.parametrize(

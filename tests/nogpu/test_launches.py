@@ -54,7 +54,7 @@ def test_checks_nothing(): run()
 @pytest.mark.parametrize("i", range(2))
 def test_result_of_a_fixture(doubled, i): assert doubled[1][0].item() == 2
 @pytest.mark.xfail(strict=True)
-def test_expects_wrong_values(): run()
+def test_expects_wrong_values(): assert run()[1][0] == 3
 @pytest.mark.requires_arch("blackwell")
 def test_blackwell():
     assert torch.cuda.get_device_capability() == (10, 0)
@@ -115,41 +115,40 @@ def test_verdicts(suite):
     assert {name: test["cause"] or test["outcome"] for name, test in ran.tests.items()} == {
         "test_wrong_on_the_host": "exception",
         "test_no_such_fixture": "exception",
-        "test_usual_calls": "compiled",
+        "test_usual_calls": "interpreted",
         "test_host_only": "passed",
-        "test_launches": "compiled",
+        "test_launches": "interpreted",
         "test_launches_twice": "compile_error",
-        "test_checks_nothing": "compiled",
-        "test_result_of_a_fixture[0]": "compiled",
-        "test_result_of_a_fixture[1]": "compiled",
-        "test_expects_wrong_values": "compiled",
-        "test_blackwell": "compiled",
+        "test_checks_nothing": "interpreted",
+        "test_result_of_a_fixture[0]": "interpreted",
+        "test_result_of_a_fixture[1]": "interpreted",
+        "test_expects_wrong_values": "xfailed",
+        "test_blackwell": "interpreted",
         "test_bad_kernel": "compile_error",
         "test_expects_a_bad_kernel": "passed",
         "test_expects_an_error_in_vain": "assertion",
         "test_wrong_before_the_launch": "assertion",
         "test_misspelt_after_the_launch": "exception",
         "test_needs_a_graph": "skipped",
-        "test_only_torch": "skipped",
-        "test_trains": "compiled",
+        "test_only_torch": "interpreted",
+        "test_trains": "interpreted",
         "test_huge": "compiled",
         "test_iterates_over_a_long_tensor": "skipped",
         "test_starts_a_process": "skipped",
         "test_marked": "skipped",
         "test_queries": "passed",
     }
-    assert "sm_90 and sm_100" in ran.tests["test_launches"]["message"]
-    assert "compiled for sm_100;" in ran.tests["test_blackwell"]["message"]
+    assert "compiled for sm_90 and sm_100;" in ran.tests["test_huge"]["message"]
     assert ran.record["compile"]["compiled"] == 3
     junit = ElementTree.fromstring(suite.read("out.xml"))
-    assert junit.find(".//testcase[@name='test_launches']/skipped") is not None
+    assert junit.find(".//testcase[@name='test_huge']/skipped") is not None
 
 
 def test_arch_chooses_the_targets_in_cold_workers_too(suite):
     args = ["--arch", "9.0", "--start-method=spawn", "-k", "checks_nothing or blackwell", "-n", "1"]
     github = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(suite.path / "summary.md")}
-    ran = suite.run(*args, env=github).expect(0, compiled=1, skipped=1)
-    assert "### gputest found no failures: 1 compiled" in suite.read("summary.md")
+    ran = suite.run(*args, env=github).expect(0, interpreted=1, skipped=1)
+    assert "### gputest found no failures: 1 interpreted" in suite.read("summary.md")
     assert ran.record["arch"] == ["sm_90"]
 
 

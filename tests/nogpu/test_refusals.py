@@ -108,12 +108,12 @@ def test_a_helper_process_that_keeps_its_errors_to_itself(with_a_helper, options
 
 
 def test_a_child_that_dies_unheard(project):
-    ran = project.tests(WITH_A_CHILD_THAT_DIES).run("-n", "1").expect(1)
+    ran = project.tests(WITH_A_CHILD_THAT_DIES).run("--compile-only", "--arch=sm_90").expect(1)
     assert ran.outcomes == {"test_of_no_gpu": "skipped", "test_of_a_bug": "failed"}
 
 
 def test_the_tuner_which_catches_the_drivers_errors(project):
-    ran = project.tests(WITH_THE_TUNER).run("-n", "1").expect(1)
+    ran = project.tests(WITH_THE_TUNER).run("--compile-only", "--arch=sm_90").expect(1)
     assert ran.outcomes == {
         "test_one_size_is_bad": "skipped",
         "test_every_size_is_bad": "failed",

@@ -141,7 +141,7 @@ def test_the_bundled_fast_lane_survives_a_task_killed_halfway(project, cluster, 
     cluster.ask("scancel", "--signal=KILL", "--full", waiting_job(project, cluster, process))
     merged = cluster.wait_for(process).expect(0)
     assert sum("was submitted again" in note for note in merged.record["notes"]) == 1
-    assert local.counts["compiled"] > 40
+    assert local.counts["compiled"] + local.counts["interpreted"] > 40
     assert {test["nodeid"]: test["outcome"] for test in merged.record["tests"]} == {
         test["nodeid"]: test["outcome"] for test in local.record["tests"]
     }

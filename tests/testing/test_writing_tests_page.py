@@ -38,9 +38,9 @@ def test_the_example_runs(tmp_path):
     assert sorted((re.search(r"::(\w+)", t["nodeid"])[1], t["outcome"]) for t in tests) == [
         ("test_each_element_has_one_thread", "passed"),
         ("test_f16_is_summed_in_f32", "passed"),
-        ("test_float8", "compiled"),
-        *[("test_row_sum", "compiled")] * 4,
-        ("test_scale_factors", "compiled"),
+        ("test_float8", "interpreted"),
+        *[("test_row_sum", "interpreted")] * 4,
+        ("test_scale_factors", "interpreted"),
     ]
 
 

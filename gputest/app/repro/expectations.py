@@ -75,7 +75,7 @@ def _not_interpreted(record: Record) -> str | None:
     if record.mode is not Mode.INTERPRET:
         return f"this run {'had a GPU' if record.gpu else 'only compiled'}. Add --interpret"
     compiled = next((each for each in record.tests if each.outcome is Outcome.COMPILED), None)
-    return compiled and f"this time it was only {compiled.headline}"
+    return f"this time it was only {compiled.headline}" if compiled else None
 
 
 def _is_meant(nodeid: str, typed: str) -> bool:

@@ -128,7 +128,8 @@ class _Decoder:
             return []
         results = self._define(types)
         operands = [each for each in operands if each[1] is not TOKEN]
-        op = Op(name, site, attributes, *(tuple(each[at] for each in operands) for at in (0, 1)))
+        used, kinds = (tuple(each[at] for each in operands) for at in (0, 1))
+        op = Op(name, site, attributes, used, kinds)
         op.results, op.regions = results, tuple(regions)
         op.types = tuple(kind for kind in types if kind is not TOKEN)
         return [] if name == "token" else [op]
@@ -150,7 +151,7 @@ class _Decoder:
     def _frames_at(self, position: int) -> tuple[tuple[str, int], ...]:
         if position not in self._frames:
             entry = Reader(self._debug_entries[position - 1])
-            tag, frames = entry.byte(), ()
+            tag, frames = entry.byte(), tuple[tuple[str, int], ...]()
             if tag == _CALL_SITE:
                 frames = self._frames_at(entry.unsigned()) + self._frames_at(entry.unsigned())
             elif tag == _LOCATION:

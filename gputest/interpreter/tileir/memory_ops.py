@@ -129,6 +129,10 @@ def _atomic_tile(op: Op, group: Group, tensor: Tensor, *operands: Any) -> tuple[
     return ()
 
 
+def _swapped_if_equal(old: Data, wanted: Data, new: Data) -> Data:
+    return np.where(old == wanted, new, old)
+
+
 @handles("atomic_cas")
 def _compare_and_swap(
     op: Op, group: Group, pointers: Tile, expected: Tile, tile: Tile, mask: Tile | None = None
@@ -136,7 +140,7 @@ def _compare_and_swap(
     access = pointer_access(op, group, pointers, mask, _order_of(op))
     old = group.run.memory.update(
         access,
-        lambda old, wanted, new: np.where(old == wanted, new, old),
+        _swapped_if_equal,
         [_bits_to_store(op, group, access, each) for each in (expected, tile)],
         succeeds=lambda old, wanted, _: old == wanted,
     )

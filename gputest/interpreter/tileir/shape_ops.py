@@ -19,6 +19,7 @@ _TF32_DROPPED_BITS = 13
 def _constant(op: Op, group: Group) -> Tile:
     form, shape, _ = op.types[0]
     content = np.frombuffer(op.attributes["content"], np.uint8)
+    bits: Data
     if form is TF32:
         triples = np.pad(content.reshape(-1, 3), ((0, 0), (0, 1)))
         bits = triples.view(np.uint32).ravel() << _TF32_DROPPED_BITS

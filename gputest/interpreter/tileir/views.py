@@ -76,7 +76,8 @@ def tile_access(
             if at < len(promises) and promises[at]:
                 what = f"leaves its array along axis {axis}, with the bounds check turned off"
                 raise OutsideArray(what, op.site, hazards.first_block(~inside, blocks))
-            if view.sparse_axis is None and (misses := ~inside.any(axis=at + 1)).any():
+            misses = ~np.logical_or.reduce(inside, axis=at + 1)
+            if view.sparse_axis is None and misses.any():
                 what = f"has a tile wholly outside its array, along axis {axis}"
                 block = hazards.first_block(misses, blocks)
                 hazards.report(HazardKind.TILE_OUTSIDE, op.site, block, what)

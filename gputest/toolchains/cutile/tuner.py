@@ -19,7 +19,7 @@ def launch_on(gpu: StandInGpu) -> None:
         __tracebackhide__ = True
         launch = sys.modules["cuda.tile._cext"].launch
         once = functools.partial(launch, getattr(stream, "cuda_stream", stream))
-        return 1 + gpu.launch((grid, kernel, arguments), once) / _STEPS_PER_MICROSECOND
+        return 1 + gpu.try_out((grid, kernel, arguments), once) / _STEPS_PER_MICROSECOND
 
     def patch_extension(module: Any) -> None:
         module._benchmark = benchmark
