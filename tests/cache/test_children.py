@@ -6,11 +6,12 @@ import pytest
 
 from launches import KERNEL, built_and_hit, entries
 
-# A child has no stand-in for the driver unless it installs one.
+# A child that the interpreter's invitation does not reach needs a stand-in for the driver too.
 CHILD = """
 from gputest.hardware.architectures import parse_arch
 from gputest.nogpu.dry_run import DryRun
-DryRun([parse_arch("sm_90")]).install()
+if DryRun.installed is None:
+    DryRun([parse_arch("sm_90")], pretends=False, interprets=False, steps=None).install()
 {before}
 import kernel
 {body}
@@ -77,13 +78,13 @@ list(ThreadPoolExecutor(4).map(lambda each: launch(0, (1,), each, (kernel.Array(
 )
 def test_a_child_that_may_be_testing_cutile_is_left_to_it(starting, child):
     project = starting(**child)
-    project.run().expect(0, passed=1)
+    project.run().expect(0)
     assert not entries(project)
 
 
 def test_repro_leaves_a_child_its_true_positions(starting):
     project = starting()
-    project.gputest("repro", "test_k.py::test_a", "--sample-seed=1").expect(0, passed=1)
+    project.gputest("repro", "test_k.py::test_a", "--sample-seed=1").expect(0, compiled=1)
     assert not entries(project)
 
 

@@ -31,6 +31,7 @@ from gputest.slurm.script import INDEX, Script, batch_script, export_option
 EVERY_OPTION = {
     **dict.fromkeys(["run_slow", "no_sample", "require_gpu", "error_on_import_skip"], True),
     **dict.fromkeys(["bundled", "compile_only", "no_compile_cache"], True),
+    **dict.fromkeys(["interpret", "strict_hazards"], True),
     "lane": "-odd lane",
     "sample_seed": 0,
     "sample": 3,
