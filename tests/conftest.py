@@ -22,8 +22,9 @@ for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
 
 FAKES = Path(__file__).parent / "fakes"
+PYTHON_SETS = Path(__file__).parents[1] / ".tools/python-sets"
 #: A test that needs one of these is in the slow tier.
-SLOW_FIXTURES = {"real_slurm", "browser", "service", "linters"}
+SLOW_FIXTURES = {"real_slurm", "browser", "service", "linters", "python_sets"}
 OWN_FOLDERS = ("GPUTEST_CACHE_DIR", "CUDA_TILE_CACHE_DIR", "XDG_CACHE_HOME", "XDG_STATE_HOME")
 #: Each one imports torch and starts launchers of its own.
 MOST_WORKERS = 4
@@ -94,6 +95,21 @@ def cold_start(project):
 def torch_at_hand(project):
     """For tests that use torch, and not how the fork server preloads it."""
     project.imported = ("torch",)
+
+
+@pytest.fixture
+def python_sets(project):
+    """Puts the packages of files in ci/python-sets in front of the pinned ones."""
+
+    def use(*names):
+        for name in names:
+            if not (folder := PYTHON_SETS / name).is_dir():
+                give_up = pytest.fail if os.environ.get("GPUTEST_TEST_EVERYTHING") else pytest.skip
+                give_up("Run ci/install-tools first.")
+            project.import_from(folder)
+        return project
+
+    return use
 
 
 @pytest.fixture

@@ -24,10 +24,16 @@ from gputest.reports.warning import warn
 from gputest.selection.cases import LeftOut
 
 
-def show_ending(screen: Screen, record: Record, file: Path | None) -> None:
+def show_ending(
+    screen: Screen,
+    record: Record,
+    file: Path | None,
+    quiet: bool = False,
+    shows_warnings: bool = True,
+) -> None:
     as_typed = min(str(file), os.path.relpath(file), key=len) if file else None
     github.report_run(screen, record, warn)
-    summary.show_summary(screen, record, as_typed)
+    summary.show_summary(screen, record, as_typed, quiet, shows_warnings)
 
 
 def keep_failures_of(files: Iterable[Path], config: Config) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -24,6 +25,7 @@ from gputest.records.arguments import Hider
 from gputest.records.failures import open_in
 from gputest.records.model import Command, GpuEntry, Mode, Options, Record
 from gputest.records.state import StateFolder, new_run_id
+from gputest.requirements import OLDEST, is_older
 from gputest.runner.server.preload import (
     LIBRARIES,
     first_sources,
@@ -181,8 +183,19 @@ def _check_cutile(machine: Machine, asked_for: bool) -> None:
         raise UsageError(why + registry.DEFAULT.no_compiler)
 
 
+def _check_versions(versions: Mapping[str, str]) -> None:
+    for name, oldest in OLDEST.items():
+        if is_older(found := versions.get(name, "0"), oldest):
+            here = f"{found} is installed" if name in versions else "it is not installed"
+            raise UsageError(
+                f"gputest needs {name} {oldest} or newer, and {here}. "
+                f"Run `pip install '{name}>={oldest}'`."
+            )
+
+
 def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float | None) -> Record:
     machine, devices = plan.machine, plan.machine.devices
+    _check_versions(versions := versions_of(machine))
     threads = {name: held for name, held in plan.variables.items() if name == provenance.THREADS}
     return Record(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -211,7 +224,7 @@ def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float
         gpus=[GpuEntry(gpu.name, str(gpu.arch), gpu.total_memory) for gpu in devices.gpus],
         why_no_gpu=devices.why_none or None,
         compiler=machine.compiler.path if machine.compiler else None,
-        versions=versions_of(machine),
+        versions=versions,
         environment=provenance.recorded_environment(os.environ) | threads,
         tests=[],
     )

@@ -28,7 +28,7 @@ from gputest.records.model import Command, Objection, Problem, ProblemKind, Reco
 from gputest.records.state import StateFolder, refuse_to_overwrite_record, replace_file
 from gputest.records.verdict import decide
 from gputest.records.writer import RecordWriter
-from gputest.reports import github, header, listing, summary
+from gputest.reports import github, listing, summary
 from gputest.reports.differences import changed_files, show_differences
 from gputest.reports.progress import Progress
 from gputest.reports.screen import Screen
@@ -62,7 +62,7 @@ class Run:
         )
         self.builder = RecordBuilder(self.record, lambda: time.monotonic() - self.plan.began)
         self.writer: RecordWriter | None = None
-        self._progress = Progress(screen, self.record)
+        self.progress = Progress(screen, self.record)
         self._conditions = Conditions(self.record, request.pytest_args, config)
         self._refused_by_pytest = False
 
@@ -72,20 +72,21 @@ class Run:
         if self.writer is not None:
             self._conditions.handle(event)
             self.writer.handle(event)
-        self._progress.handle(event)
+        self.progress.handle(event)
         self.timings.handle(event)
 
     def tick(self) -> None:
         if self.writer is not None:
             self.writer.tick()
-        self._progress.tick()
+        self.progress.tick()
 
     def execute(self, interruption: Interruption) -> tuple[int, NoSession | None]:
         no_session, passes = None, passes_of(self.plan)
         for plan in passes[:1] if self.plan.list_only else passes:
             if len(passes) > 1:
+                self.progress.show_title()
                 self._screen.field("Pass", plan.machine.archs[0].label)
-            with contextlib.closing(self._progress):
+            with contextlib.closing(self.progress):
                 no_session = supervise(plan, self, interruption)
             if no_session is not None:
                 self._without_session(no_session)
@@ -146,7 +147,12 @@ class Run:
 
     def show_listing(self) -> None:
         session, selection = self.builder.session, self.builder.selection
-        if session is not None and selection is not None:
+        if session is None or selection is None:
+            return
+        if self.progress.is_quiet:
+            listing.show_bare_ids(self._screen, selection)
+        else:
+            self.progress.show_machine()
             listing.show_listing(self._screen, self.record, selection, session.verbosity > 0)
 
 
@@ -175,11 +181,14 @@ def run_tests(
         record, builder = run.record, run.builder
         writer = run.writer = RecordWriter(record, run.state, request.report_json, warn)
         writer.start()
-        header.show_header(screen, record)
-        if repeats is not None:
-            show_differences(screen, repeats, record)
-        for note in notes:
-            screen.field("Note", note, "yellow")
+
+        def show_notes() -> None:
+            if repeats is not None:
+                show_differences(screen, repeats, record)
+            for note in notes:
+                screen.field("Note", note, "yellow")
+
+        run.progress.open_with(show_notes)
         with github.commands_paused(screen):
             exit_code, no_session = run.execute(interruption)
         if builder.list_only or (no_session is not None and exit_code == ExitCode.OK):
@@ -205,7 +214,7 @@ def run_tests(
             run.learn()
         exit_code, file = decide(record), writer.finish()
         if exit_code != ExitCode.USAGE or builder.selection is not None:
-            show_ending(screen, record, file)
+            show_ending(screen, record, file, run.progress.is_quiet, shows_warnings=False)
         if command == Command.COMPILE and run.plan.cache_dir is not None:
             screen.field("Cache", KernelStore(run.plan.cache_dir).describe())
         if writer.copy_error:
@@ -264,7 +273,7 @@ def list_tests(request: Request, as_json: bool) -> int:
     with noting_signals() as interruption:
         run = Run(Command.LIST, request, screen)
         if not as_json:
-            header.show_header(screen, run.record)
+            run.progress.open_with(lambda: None)
         exit_code, _ = run.execute(interruption)
     if as_json:
         Screen().raw(json.dumps(listing.listing_as_data(run.record, run.builder.selection)) + "\n")

@@ -2,6 +2,8 @@
 
 import gc
 import os
+import re
+import shlex
 import sys
 import traceback
 from typing import NoReturn
@@ -27,7 +29,21 @@ from gputest.errors import ExitCode, UsageError, as_exit_status
 _FOLDER_IS_GONE = "The working folder has been deleted. Change to one that exists."
 
 
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        first = args[0] if args else "--help"
+        is_known = first in (*self.commands, "-h", "--help", "--version")
+        is_for_pytest = first.startswith(("-", "@")) or re.search(r"[/.]|::", first)
+        if not (is_known or ctx.resilient_parsing) and (is_for_pytest or os.path.exists(first)):
+            from gputest.records.arguments import Hider
+
+            shown = shlex.join(Hider(()).hide(args))
+            raise UsageError(f"Name a command first. You probably mean: gputest run {shown}")
+        return super().parse_args(ctx, args)
+
+
 @click.group(
+    cls=_Commands,
     commands=[
         run.run,
         repro.repro,

@@ -1,12 +1,14 @@
 """The options that the commands share, and the line between gputest's and pytest's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
 from gputest.app.request import SANITIZER_TOOLS
+from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.hardware.architectures import parse_arch
 from gputest.nodeids import as_utf8
@@ -43,6 +45,11 @@ class PytestCommand(click.Command):
         ctx.params["pytest_args"] = tuple(map(_as_in_sources, ["", *theirs], theirs))
         return []
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        if incomplete.startswith("-"):
+            return super().shell_complete(ctx, incomplete)
+        return [CompletionItem(incomplete, type="file")]
+
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["[OPTIONS] [PATHS AND NODE IDS] [PYTEST OPTIONS]"]
 
@@ -65,6 +72,16 @@ def checked(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Param
             raise UsageError(f"{option.opts[0]}: {error}") from None
 
     return check
+
+
+def _lanes_beginning_with(_: click.Context, __: click.Parameter, start: str) -> list[str]:
+    from gputest.config import load_config
+    from gputest.selection.lanes import BUILT_IN_LANES
+
+    lanes: Iterable[str] = BUILT_IN_LANES
+    with swallow(UsageError):
+        lanes = load_config(Path.cwd()).lanes
+    return sorted(name for name in lanes if name.startswith(start))
 
 
 def _all_of(*decorators: Callable[[F], F]) -> Callable[[F], F]:
@@ -92,7 +109,12 @@ report_json_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 selection_options: Callable[[Any], Any] = _all_of(
-    click.option("--lane", metavar="NAME", help="fast, slow, all, or one of the configuration's."),
+    click.option(
+        "--lane",
+        metavar="NAME",
+        shell_complete=_lanes_beginning_with,
+        help="fast, slow, all, or one of the configuration's.",
+    ),
     click.option("--run-slow", is_flag=True, help="The same as --lane all."),
     click.option(
         "--sample-seed",

@@ -17,6 +17,7 @@ from gputest.nogpu.doings import Doings
 from gputest.nogpu.driver import Call
 from gputest.nogpu.wording import RESULTS
 from gputest.records.model import Hazard
+from gputest.requirements import is_older
 from gputest.toolchains.protocol import BuiltKernel
 
 if TYPE_CHECKING:
@@ -44,6 +45,10 @@ class Launch:
 
 @functools.lru_cache(maxsize=64)
 def _decoded(bytecode: bytes, library: str) -> "Kernel":
+    import numpy
+
+    if is_older(numpy.__version__, "2.0"):  # It promotes numbers by their values.
+        raise CannotInterpret("the interpreter needs NumPy 2")
     from gputest.interpreter.tileir.launch import Kernel
 
     return Kernel(bytecode, library)

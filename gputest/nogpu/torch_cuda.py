@@ -110,7 +110,9 @@ def pretend_to_be_available() -> None:
     """To the suite only. torch itself would go on to call the driver."""
 
     def asked_by_torch() -> bool:
-        return str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] == "torch"
+        module = str(sys._getframe(2).f_globals.get("__name__"))
+        # That one decides which test classes there are.
+        return module.partition(".")[0] == "torch" and not module.endswith(".common_device_type")
 
     cuda: Any = torch.cuda
     cuda.is_available = lambda: not asked_by_torch()

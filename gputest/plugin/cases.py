@@ -2,9 +2,12 @@
 
 import os
 import re
+import sys
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -34,7 +37,35 @@ def unique_ids(items: Sequence[pytest.Item]) -> dict[str, pytest.Item]:
     return by_id
 
 
+class Generated(NamedTuple):
+    """A case that PyTorch's `parametrize` or `dtypes` has made a method of its own."""
+
+    test: str
+    parameters: Mapping[str, object]
+
+
+def generated_by_torch(item: pytest.Item) -> Generated | None:
+    if getattr(item, "cls", None) is None or "torch.testing._internal" not in sys.modules:
+        return None
+    from gputest.private import torch_names
+
+    method = getattr(item.cls, item.name, None)  # type: ignore[attr-defined]
+    if (found := torch_names.generated_case(method)) is None or not found[1]:
+        return None
+    return Generated(f"{portable_name(item).rpartition('::')[0]}::{found[0]}", found[1])
+
+
+def files_with_an_order(config: pytest.Config, items: Iterable[pytest.Item]) -> set[Path]:
+    """By the marks of pytest-order, or of pytest-dependency, which needs the same."""
+    plugins = {"order": "orderingplugin", "dependency": "dependency"}
+    marks = [mark for mark, plugin in plugins.items() if config.pluginmanager.has_plugin(plugin)]
+    return {item.path for item in items if any(map(item.get_closest_marker, marks))}
+
+
 def axes_of(item: pytest.Item) -> tuple[Hashable, ...]:
+    if generated := generated_by_torch(item):
+        given = (generated.parameters[name] for name in sorted(generated.parameters))
+        return tuple(filter(None, map(_value_name, given)))
     ids = tuple(pytest_names.ids_by_axis(item))
     if len(ids) != 1:
         return ids

@@ -108,6 +108,6 @@ class _UnderPlainPytest:
     def pytest_sessionfinish(self) -> None:
         getattr(self._config, "workeroutput", {})[_SAMPLED] = self._selecting.saw_sample_mark
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self._workers_sampled or self._selecting.saw_sample_mark:
             terminalreporter.write_line(f"gputest: repeat this run with --sample-seed {self._seed}")

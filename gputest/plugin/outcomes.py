@@ -1,9 +1,11 @@
 """Changes the outcome of one of pytest's reports, in a form that every plugin understands."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import pytest
 
+from gputest.records.codec import decode
 from gputest.records.model import Cause, Hazard
 
 Report = pytest.TestReport | pytest.CollectReport
@@ -31,9 +33,16 @@ def observation_on(report: pytest.TestReport) -> Observation:
     return observed
 
 
+def make_portable(report: pytest.TestReport) -> None:
+    """For a plugin that sends reports between processes, and knows only built-in types."""
+    if _OBSERVATION in report.__dict__:
+        report.__dict__[_OBSERVATION] = asdict(observed := report.__dict__[_OBSERVATION])
+        report.__dict__[_OBSERVATION]["cause"] = observed.cause and observed.cause.value
+
+
 def take_observation(report: pytest.TestReport) -> Observation:
-    observed: Observation = report.__dict__.pop(_OBSERVATION, None) or Observation()
-    return observed
+    observed: Observation | dict[str, Any] = report.__dict__.pop(_OBSERVATION, Observation())
+    return decode(Observation, observed) if isinstance(observed, dict) else observed
 
 
 def fail(report: Report, text: str) -> None:

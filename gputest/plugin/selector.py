@@ -82,6 +82,11 @@ class Selecting:
             self._config.hook.pytest_deselected(items=dropped)
         self.left_out = {nodeid: LeftOut.FILTER for nodeid in filtered if nodeid not in read}
         self.left_out |= left_out
+        if not session.items and LeftOut.LANE in left_out.values() and self._settings.plan:
+            self.notes.append(
+                f"All that you selected is outside the lane `{self._settings.lane.name}`, which "
+                "-m, -k and paths only narrow. You probably want `--lane slow` or `--lane all`."
+            )
 
 
 SELECTING = pytest.StashKey[Selecting]()
@@ -125,7 +130,8 @@ class _CaseReader:
         self._saw_their_sample_mark |= "sample" in found and "sample" not in ours
         marked = marks.sample_size(item, ours["sample"]) if "sample" in ours else None
         self.saw_sample_mark |= marked is not None
-        size = self._sample_size(item, marked)
+        generated = cases.generated_by_torch(item)
+        size = self._sample_size(marked) if generated or hasattr(item, "callspec") else None
         needs, skip_reason = self._requirements(item, ours) if ours else (_NO_NEEDS, None)
         if skip_reason is not None:
             item.add_marker(pytest.mark.skip(reason=skip_reason))
@@ -140,7 +146,7 @@ class _CaseReader:
             item.add_marker(pytest.mark.skip(reason=skip_reason))
 
         name = cases.portable_name(item)
-        test_name = split_id(name)[0]
+        test_name = generated.test if generated else split_id(name)[0]
         rest = name.partition("::")[2]
         case = Case(
             id=nodeid,
@@ -160,9 +166,9 @@ class _CaseReader:
             item, needs, skip_reason, groups, marked, "slow" in found, case.named
         )
 
-    def _sample_size(self, item: pytest.Item, marked: SampleSize | None) -> SampleSize | None:
+    def _sample_size(self, marked: SampleSize | None) -> SampleSize | None:
         settings = self._settings
-        if settings.no_sample or self._own_sampler or not hasattr(item, "callspec"):
+        if settings.no_sample or self._own_sampler:
             return None
         n = settings.sample or settings.lane.sample
         return SampleSize(n) if n else marked

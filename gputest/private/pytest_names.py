@@ -1,14 +1,11 @@
-"""Every private name of pytest, xdist and execnet that gputest uses.
-
-xdist and execnet are imported late: a plain pytest run may not need them, and pytest warns about a
-plugin that was imported before it started.
-"""
+"""Every private name of pytest that gputest uses, in each release from 8.2 on."""
 
 import argparse
 import contextlib
+import functools
+import io
 import json
 import os
-import socket
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from types import SimpleNamespace
@@ -21,20 +18,8 @@ from _pytest.config import ConftestImportFailure, _prepareconfig
 from _pytest.mark import MarkMatcher
 from _pytest.mark.expression import Expression
 
-from gputest.debug import log_swallowed, swallow
+from gputest.debug import log_swallowed
 from gputest.nodeids import as_utf8
-
-_EXECUTION_MODEL = "main_thread_only"
-
-
-def option_dest(parser: pytest.Parser, name: str) -> str | None:
-    action = parser.optparser._option_string_actions.get(name)
-    return action.dest if action else None
-
-
-def option_takes_value(config: pytest.Config, name: str) -> bool:
-    action = config._parser.optparser._option_string_actions.get(name)
-    return action is not None and action.nargs != 0
 
 
 def parser_of(config: pytest.Config) -> pytest.Parser:
@@ -42,21 +27,37 @@ def parser_of(config: pytest.Config) -> pytest.Parser:
 
 
 def actions_of(parser: pytest.Parser) -> dict[str, argparse.Action]:
-    return dict(parser.optparser._option_string_actions)
+    """Before pytest 9, argparse's parser is made anew for each use."""
+    make = getattr(parser, "_getparser", None)
+    return dict((make() if make else parser.optparser)._option_string_actions)
+
+
+def option_dest(parser: pytest.Parser, name: str) -> str | None:
+    options = (each for group in (parser._anonymous, *parser._groups) for each in group.options)
+    return next((each.dest for each in options if name in each.names()), None)
 
 
 def ini_types(parser: pytest.Parser) -> dict[str, object]:
-    kinds: dict[str, object] = {key: kind for key, (_, kind, _) in parser._inidict.items()}
-    return kinds | {alias: kinds[key] for alias, key in parser._ini_aliases.items()}
+    kinds: dict[str, object] = {key: facts[1] for key, facts in parser._inidict.items()}
+    return kinds | {alias: kinds[key] for alias, key in getattr(parser, "_ini_aliases", {}).items()}
 
 
 def list_in_help(parser: pytest.Parser, title: str, text: str) -> None:
-    parser.optparser.add_argument_group(title, text)
+    if not hasattr(parser, "_getparser"):
+        parser.optparser.add_argument_group(title, text)
 
 
 def ini_setting(config: pytest.Config, name: str) -> object:
     """As the user wrote it: no plugin's default, and no need for its plugin to be installed."""
-    return getattr(config._inicfg.get(name), "value", None)
+    written = (vars(config).get("_inicfg") or vars(config).get("inicfg") or {}).get(name)
+    return getattr(written, "value", written)
+
+
+def raises_context() -> tuple[Any, str]:
+    """The class of `with pytest.raises(...)`, and its field for the pattern."""
+    if hasattr(pytest, "RaisesExc"):
+        return pytest.RaisesExc, "match"
+    return sys.modules["_pytest.python_api"].RaisesContext, "match_expr"
 
 
 def allow_early_imports(modules: Collection[str]) -> None:
@@ -72,8 +73,14 @@ def allow_early_imports(modules: Collection[str]) -> None:
 
 def mark_filter(expression: str) -> Callable[[pytest.Item], bool]:
     """Raises SyntaxError."""
-    compiled = Expression.compile(expression)
-    return lambda item: compiled.evaluate(MarkMatcher.from_markers(item.iter_markers()))
+    try:
+        compiled = Expression.compile(expression)
+    except getattr(sys.modules[Expression.__module__], "ParseError", ()) as error:
+        raise SyntaxError(str(error)) from None
+    matcher: Any = MarkMatcher
+    if hasattr(matcher, "from_markers"):
+        return lambda item: compiled.evaluate(matcher.from_markers(item.iter_markers()))
+    return lambda item: compiled.evaluate(matcher.from_item(item))
 
 
 def skip_mark_reason(item: pytest.Item) -> str | None:
@@ -91,8 +98,8 @@ def ids_by_axis(item: pytest.Item) -> Sequence[str]:
     return callspec._idlist if callspec else ()
 
 
-def is_autouse(fixturedef: pytest.FixtureDef[Any]) -> bool:
-    return fixturedef._autouse
+def autouse_names_of(item: pytest.Item) -> set[str]:
+    return set(item.session._fixturemanager._getautousenames(item))
 
 
 def wider_fixtures_of(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
@@ -118,16 +125,26 @@ def tear_down_fixture(fixture: pytest.FixtureDef[Any], item: Any) -> None:
     fixture.finish(item._request)
 
 
-def choose_next_at_teardown(
-    session: pytest.Session, choose: Callable[[], pytest.Item | None]
+def around_each_phase(
+    session: pytest.Session,
+    before: Callable[[str, bool], None],
+    choose_next: Callable[[], pytest.Item | None],
+    after: Callable[[pytest.TestReport], None],
 ) -> None:
-    """pytest asks for the next test before this one starts, but needs it only for teardown."""
+    """pytest asks for the next test before this one starts, but needs it only for teardown.
+
+    `before` is given the phase, and whether its report will be logged at once.
+    """
     call_and_report = runner.call_and_report
 
     def with_late_choice(item: pytest.Item, when: Any, log: bool = True, **kwargs: Any) -> Any:
-        if when == "teardown" and item.session is session:  # A test may run pytest itself.
-            kwargs["nextitem"] = choose()
-        return call_and_report(item, when, log, **kwargs)
+        if item.session is not session:  # A test may run pytest itself.
+            return call_and_report(item, when, log, **kwargs)
+        before(when, log)
+        if when == "teardown":
+            kwargs["nextitem"] = choose_next()
+        after(report := call_and_report(item, when, log, **kwargs))
+        return report
 
     runner.call_and_report = with_late_choice
 
@@ -165,8 +182,36 @@ def capture_streams(config: pytest.Config) -> list[Any]:
     return [each.tmpfile for each in captures if each is not None]
 
 
-def give_session(reporter: Any, session: pytest.Session) -> None:
-    reporter._session = session
+def silence(config: pytest.Config, hooks: Collection[str]) -> None:
+    """The terminal reporter still does its work in these hooks, but what it writes is dropped."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+
+    def silenced(function: Callable[..., object]) -> Callable[..., object]:
+        @functools.wraps(function)
+        def call(*args: object) -> object:
+            writer = config.get_terminal_writer()
+            file, writer._file = writer._file, io.StringIO()
+            try:
+                return function(*args)
+            finally:
+                writer._file, writer._current_line = file, ""
+                reporter.currentfspath = None  # type: ignore[union-attr]
+
+        return call
+
+    for name in hooks:
+        for each in getattr(config.hook, name).get_hookimpls():
+            if each.plugin is reporter and not (each.wrapper or each.hookwrapper):
+                each.function = silenced(each.function)
+
+
+def show_no_percentages(reporter: Any) -> None:
+    reporter._show_progress_info = False
+
+
+def silence_for_good(config: pytest.Config) -> None:
+    if config.pluginmanager.has_plugin("terminalreporter"):
+        config.get_terminal_writer()._file = io.StringIO()
 
 
 def allow_any_name() -> None:
@@ -195,93 +240,9 @@ def cause_of_config_error(error: BaseException) -> BaseException:
     return error.cause if isinstance(error, ConftestImportFailure) else error
 
 
-def worker_config(
-    args: list[str], plugins: list[object], workerinput: dict[str, Any], basetemp: str | None
-) -> pytest.Config:
-    config = _prepareconfig(args, plugins)
-    from xdist.remote import setup_config
-
-    usepdb = config.option.usepdb
-    setup_config(config, basetemp)
-    config.option.usepdb = usepdb
-    config.workerinput, config.workeroutput = workerinput, {}  # type: ignore[attr-defined]
-    return config
+def prepare_config(args: list[str], plugins: list[object]) -> pytest.Config:
+    return _prepareconfig(args, plugins)
 
 
 def unconfigure(config: pytest.Config) -> None:
     config._ensure_unconfigure()
-
-
-def _send_any_path() -> None:
-    """execnet refuses the surrogates that stand for a path's bytes outside the locale."""
-    from execnet import gateway_base
-
-    def write(self: Any, text: str) -> None:
-        self._write_byte_sequence(text.encode(errors="surrogatepass"))
-
-    def load(self: Any) -> None:
-        self.stack.append(self._read_byte_string().decode(errors="surrogatepass"))
-
-    module: Any = gateway_base
-    module._Serializer._write_unicode_string = write
-    module.Unserializer.num2func[module.opcode.PY3STRING] = load
-
-
-def _transport(stream: socket.socket) -> Any:
-    from execnet.gateway_base import Popen2IO, get_execmodel
-
-    if sys.getfilesystemencoding() != "utf-8":
-        _send_any_path()
-    return Popen2IO(stream.makefile("wb"), stream.makefile("rb"), get_execmodel(_EXECUTION_MODEL))
-
-
-def preload_execnet() -> None:
-    import execnet  # noqa: F401
-
-
-def serve_gateway(stream: socket.socket, name: str) -> None:
-    """The worker's end. It runs the remote module, and returns when the controller lets go."""
-    from execnet.gateway_base import serve
-
-    serve(_transport(stream), f"{name}-worker")
-
-
-class Nodes:
-    """xdist's workers, as its hooks know them, over sockets of our own."""
-
-    def __init__(self, config: pytest.Config, count: int) -> None:
-        from xdist.workermanage import NodeManager
-
-        self._config = config
-        self._manager = NodeManager(config, specs=["popen"] * count)
-        config.hook.pytest_xdist_setupnodes(config=config, specs=self._manager.specs)
-
-    def spec_for(self, name: str) -> Any:
-        """The spec that plugins have seen, and may have given variables in `env`."""
-        import execnet
-
-        specs = self._manager.specs
-        spec = execnet.XSpec(f"execmodel={_EXECUTION_MODEL}//popen//id={name}")
-        spec.env = specs[int(name.removeprefix("gw")) % len(specs)].env
-        return spec
-
-    def connect(self, spec: Any, stream: socket.socket) -> Any:
-        import execnet
-        from execnet.gateway import RInfo
-        from xdist.remote import getinfodict
-
-        gateway = execnet.Gateway(_transport(stream), spec)
-        # Asking the worker for what is the same here would wait for it to start.
-        info = getinfodict() | {"id": spec.id, "spec": spec}
-        gateway._cache_rinfo = RInfo(info | {"platform": sys.platform, "pid": None})
-        self._manager.group.makegateway = lambda _: gateway
-        node = self._manager.setup_node(spec, None)
-        node.workerinfo = info
-        return node
-
-
-def let_go(node: Any) -> None:
-    from execnet.gateway_base import Message
-
-    with swallow(OSError):
-        node.gateway._send(Message.GATEWAY_TERMINATE)

@@ -1,6 +1,7 @@
 """Every private name of torch that gputest uses. Nothing here imports torch until called."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -78,3 +79,14 @@ def when_cuda_fails_to_start(callback: Callable[[], None]) -> None:
             raise
 
     vars(cuda)["_lazy_init"] = lazy_init
+
+
+def generated_case(method: Any) -> tuple[str, dict[str, object]] | None:
+    """For a test that `torch.testing._internal` has generated: its template, and its parameters."""
+
+    def is_generated(function: Any) -> bool:
+        return getattr(getattr(function, "__code__", None), "co_name", "") == "instantiated_test"
+
+    if not is_generated(found := inspect.unwrap(method, stop=is_generated)):
+        return None
+    return inspect.unwrap(found).__name__, found.__defaults__[-1]

@@ -8,7 +8,15 @@ from gputest.quantities import plural
 from gputest.records import events, verdict
 from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
-from gputest.records.model import Outcome, Problem, ProblemKind, Record, Result, WorkerEntry
+from gputest.records.model import (
+    Outcome,
+    Problem,
+    ProblemKind,
+    Record,
+    Result,
+    WorkerEntry,
+    speaks_of_gpus,
+)
 from gputest.selection.cases import LeftOut
 
 MAX_DISTINCT_WARNINGS = 200
@@ -65,6 +73,7 @@ class RecordBuilder:
                 record.coverage = coverage
             case events.FileSkipped(file, reason):
                 record.skipped_files[file] = reason
+                record.about_gpus |= speaks_of_gpus(reason) or "import" in reason
             case events.WorkerStarted(worker, gpus):
                 record.workers.setdefault(worker, WorkerEntry(gpus))
                 self._live += 1
@@ -96,6 +105,9 @@ class RecordBuilder:
         record.grids, record.slow = selection.grids, selection.slow
         record.sources, record.selection = selection.sources, selection.whole
         record.own_sampler = selection.own_sampler
+        options = record.options
+        is_asked = options.compile_only or options.interpret or bool(options.arch)
+        record.about_gpus = selection.about_gpus or record.gpu or is_asked
 
     def _leave_out(self, reasons: Mapping[str, LeftOut]) -> None:
         left_out = self.record.left_out
@@ -117,6 +129,9 @@ class RecordBuilder:
 
     def _finish_test(self, result: Result) -> None:
         index = self._position[result.nodeid]
+        self.record.about_gpus |= result.outcome in (Outcome.COMPILED, Outcome.INTERPRETED) or (
+            result.was_skipped and speaks_of_gpus(result.message)
+        )
         if self.record.tests[index].outcome is not Outcome.NOT_RUN:
             twice = Problem(ProblemKind.BUG, f"{result.nodeid} has more than one result.")
             self.record.problems.append(twice)

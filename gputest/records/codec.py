@@ -30,6 +30,8 @@ _RARE_FIELDS: dict[type, tuple[str, ...]] = {
         "input_seed",
         "interpreted",
         "hazards",
+        "subtests",
+        "properties",
         "part",
         "arch",
     ),

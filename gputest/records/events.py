@@ -37,6 +37,8 @@ class SessionStarted:
     interactive: bool
     verbosity: int
     list_only: bool
+    #: In the style of `--tb`, at the end.
+    pytest_shows_failures: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class TestsSelected:
     own_sampler: bool = False
     #: Tests that a record has, and that were not collected.
     missing: list[str] = field(default_factory=list)
+    #: A library for GPUs is imported, or a test's marks or reason to skip speak of one.
+    about_gpus: bool = True
 
 
 @dataclass(frozen=True)

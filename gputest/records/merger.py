@@ -38,6 +38,7 @@ def merge(sources: Sequence[Source]) -> Record:
         arch=list(dict.fromkeys(arch for each in parts for arch in each.record.arch)),
         gpu=any(each.record.gpu for each in parts),
         mode=first.mode,
+        about_gpus=any(each.record.about_gpus for each in parts),
         complete=all(each.record.complete for each in parts),
         whole_lane=all(each.record.whole_lane for each in parts),
         options=first.options,

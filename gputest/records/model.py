@@ -1,8 +1,10 @@
 """The run record. docs/reference/records.md describes it as JSON."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
@@ -16,6 +18,10 @@ SCHEMA = 1
 STOPPED_AT = "stopped at "
 #: In the headline of a `compiled` test of which a launch was to be interpreted, before the reason.
 NOT_INTERPRETED = "not interpreted: "
+
+
+def speaks_of_gpus(reason: str) -> bool:
+    return bool(re.search(r"gpu|cuda|nvidia|device|sm_\d|hopper|blackwell", reason, re.IGNORECASE))
 
 
 class Command(StrEnum):
@@ -141,6 +147,10 @@ class Result:
     #: What its inputs were drawn from, if not the run's seed: an open failure keeps its own.
     input_seed: int | None = None
     hazards: list[Hazard] = field(default_factory=list)
+    #: The labels of those that failed.
+    subtests: list[str] = field(default_factory=list)
+    #: From `record_property`. A name that was given several times has a list.
+    properties: dict[str, Any] = field(default_factory=dict)
     #: For a failure: a kernel had been interpreted, so that its values may be the cause.
     interpreted: bool = False
     #: In a merged record: the index among `parts` of the run that it is from, and its GPU's kind.
@@ -266,6 +276,8 @@ class Record:
     gpu: bool
     #: A record that lacks it has `gpu`, and is from before the interpreter.
     mode: Mode = Mode.COMPILE
+    #: False if nothing in the suite has to do with GPUs, so that reports leave them out.
+    about_gpus: bool = True
     complete: bool = False
     #: None until the run ends, and for ever if it is killed.
     exit_code: int | None = None

@@ -39,7 +39,13 @@ def treatment_of(record: Record) -> str:
 
 
 def show_header(screen: Screen, record: Record) -> None:
-    screen.line((f"gputest {record.versions.get('gputest', '')} {record.command}", "bold"))
+    show_title(screen, record)
+    show_machine(screen, record)
+
+
+def show_machine(screen: Screen, record: Record) -> None:
+    if not record.about_gpus:
+        return
     for (name, arch, memory), count in Counter(
         (gpu.name, gpu.arch, gpu.memory) for gpu in record.gpus
     ).items():
@@ -53,6 +59,10 @@ def show_header(screen: Screen, record: Record) -> None:
     screen.field("Compiler", f"tileiras {version}" if record.compiler else "no tileiras")
     if record.compiler:
         screen.field("", record.compiler)
+
+
+def show_title(screen: Screen, record: Record) -> None:
+    screen.line((f"gputest {record.versions.get('gputest', '')} {record.command}", "bold"))
     if record.options.bundled:
         screen.field("Suite", "gputest's bundled suites")
     source = f" ({record.seed_source})" if record.seed_source else ""

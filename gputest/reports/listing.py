@@ -12,6 +12,12 @@ from gputest.reports.screen import Screen
 LIST_SCHEMA = 1
 
 
+def show_bare_ids(screen: Screen, selection: TestsSelected) -> None:
+    """As they are typed in this folder, so that pytest's `@file` takes them back."""
+    for test in selection.tests:
+        screen.line(test.target, whole=True)
+
+
 def show_listing(screen: Screen, record: Record, selection: TestsSelected, verbose: bool) -> None:
     screen.line()
     for test in selection.tests:

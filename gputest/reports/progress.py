@@ -12,12 +12,14 @@ from gputest.quantities import format_duration
 from gputest.records import events
 from gputest.records.model import Outcome, Record, Result
 from gputest.reports import summary
-from gputest.reports.header import show_selection
+from gputest.reports.header import show_machine, show_selection, show_title
 from gputest.reports.screen import Screen, styled
 
 _REDRAW_EVERY = 0.1
 _PLAIN_LINE_EVERY = 15.0
 _BAR_WIDTH = 16
+#: How long the title waits to hear whether pytest was told to be quiet.
+_TITLE_PATIENCE = 5.0
 
 
 class Progress:
@@ -36,9 +38,34 @@ class Progress:
         self._first_test_at: float | None = None
         self._began = self._shown_at = clock()
         self._failures = 0
+        self._openings: list[Callable[[], None]] = []
+        self._owes_the_machine = False
+
+    @property
+    def is_quiet(self) -> bool:
+        return self._session is not None and self._session.verbosity < 0
+
+    def open_with(self, after_title: Callable[[], None]) -> None:
+        """The header is put off until it is known what belongs in it."""
+        self._openings = [lambda: show_title(self._screen, self._record), after_title]
+        self._owes_the_machine = True
+
+    def show_title(self) -> None:
+        openings, self._openings = self._openings, []
+        for show in openings[self.is_quiet :]:
+            show()
+
+    def show_machine(self) -> None:
+        if self._owes_the_machine and not self.is_quiet:
+            show_machine(self._screen, self._record)
+        self._owes_the_machine = False
 
     def handle(self, event: events.Event) -> None:
         screen = self._screen
+        if isinstance(event, events.SessionStarted):
+            self._session = event
+        if isinstance(event, events.SessionStarted | events.ProblemFound | events.RunStopped):
+            self.show_title()
         match event:
             case events.TestStarted(worker, nodeid):
                 self._doing[worker] = nodeid, self._clock()
@@ -46,14 +73,15 @@ class Progress:
             case events.TestFinished(result):
                 self._finished(result)
             case events.SessionStarted():
-                self._session = event
                 if screen.console.is_interactive and not (event.interactive or event.list_only):
                     self._live = Live(console=screen.console, auto_refresh=False, transient=True)
                     self._live.start()
             case events.TestsSelected(tests) if self._session and not self._session.list_only:
                 self._total, self._counts, self._first_test_at = len(tests), Counter(), None
-                show_selection(screen, self._record, self._session.workers)
-                screen.line()
+                self.show_machine()
+                if not self.is_quiet:
+                    show_selection(screen, self._record, self._session.workers)
+                    screen.line()
             case events.WorkerStarted(worker):
                 self._doing[worker] = "collecting", self._clock()
             case events.WorkerEnded(worker):
@@ -74,12 +102,16 @@ class Progress:
         self._counts[result.outcome] += 1
         if result.outcome.is_bad:
             self._failures += 1
-            summary.show_result(self._screen, result, self._failures <= summary.FAILURES_IN_FULL)
+            is_left_to_pytest = self._session and self._session.pytest_shows_failures
+            in_full = self._failures <= summary.FAILURES_IN_FULL and not is_left_to_pytest
+            summary.show_result(self._screen, result, in_full)
         elif self._session and self._session.verbosity > 0:
             summary.show_result(self._screen, result)
 
     def tick(self) -> None:
         waited = self._clock() - self._shown_at
+        if waited >= _TITLE_PATIENCE:
+            self.show_title()
         if self._live is not None and waited >= _REDRAW_EVERY:
             self._live.update(self.view(), refresh=True)
         elif waited < _PLAIN_LINE_EVERY or self._session is None:

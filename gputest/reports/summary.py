@@ -76,19 +76,31 @@ def time_in_words(spent: TimeSpent) -> str | None:
     return f"start-up {format_duration(spent.startup)}; then {parts}"
 
 
-def show_summary(screen: Screen, record: Record, record_file: str | None) -> None:
-    screen.line()
+def show_summary(
+    screen: Screen,
+    record: Record,
+    record_file: str | None,
+    quiet: bool = False,
+    shows_warnings: bool = True,
+) -> None:
+    """In a run, pytest has shown the warnings."""
+    if not quiet:
+        screen.line()
     show_findings(screen, record)
-    _show_reasons(screen, "Warning", Counter(record.warnings))
-    skips = Counter(each.headline for each in record.tests if each.outcome is Outcome.SKIPPED)
-    skips.update(f"{file}: {reason}" for file, reason in record.skipped_files.items())
-    _show_reasons(screen, "Skipped", skips)
+    if shows_warnings:
+        _show_reasons(screen, "Warning", Counter(record.warnings))
+    if not quiet:
+        skips = Counter(each.headline for each in record.tests if each.outcome is Outcome.SKIPPED)
+        skips.update(f"{file}: {reason}" for file, reason in record.skipped_files.items())
+        _show_reasons(screen, "Skipped", skips)
     show_unchecked(screen, record)
     show_hazards(screen, record)
     for result in record.tests:
         if result.outcome.went_wrong:
             show_result(screen, result)
             screen.line("  ", result.headline)
+            if len(result.subtests) > 1:
+                screen.line(f"  Failed subtests: {_first_few(result.subtests)}", whole=True)
             if result.last_passed:
                 screen.line(f"  It last passed at commit {result.last_passed[:12]}.")
             screen.line((repro_line(record, result), "bold"), whole=True)
@@ -106,12 +118,18 @@ def show_summary(screen: Screen, record: Record, record_file: str | None) -> Non
         screen.line("This shard is empty: there are more shards than tests.")
     elif not record.tests and not record.problems:
         screen.line(("No test was selected. `gputest list` shows why.", "yellow"))
-    _show_costs(screen, record)
-    if record_file:
+    if not quiet:
+        _show_costs(screen, record)
+    if record_file and not quiet:
         screen.field("Record", record_file)
-    if not record.gpu:
+    if record.about_gpus and not record.gpu:
         screen.line((f"Nothing ran on a GPU (targets: {', '.join(record.arch)}).", "yellow"))
     _show_last_line(screen, record)
+
+
+def _first_few(labels: list[str]) -> str:
+    rest = len(labels) - _REASONS_SHOWN
+    return "; ".join(labels[:_REASONS_SHOWN]) + f"; and {rest:,} more" * (rest > 0)
 
 
 def show_findings(screen: Screen, record: Record) -> None:

@@ -17,7 +17,7 @@ from gputest.debug import start_log, swallow
 from gputest.imports import when_imported
 from gputest.nogpu.dry_run import DryRun
 from gputest.plan import Plan
-from gputest.private import pytest_names
+from gputest.private import pytest_names, xdist_names
 from gputest.processes import output, tree
 from gputest.records import events
 from gputest.records.model import Mode
@@ -55,7 +55,7 @@ def serve(lifeline_file: int) -> None:
         lifeline.send(forkserver.CannotFork(str(reason)))
         return
     debug.log.debug("preloaded %s", plan.preload)
-    pytest_names.preload_execnet()
+    xdist_names.preload_execnet()
     pytest_names.allow_early_imports(preloaded.modules)
     with swallow(OSError):
         preloaded.scratch = tempfile.mkdtemp(prefix="gputest-")
@@ -111,12 +111,15 @@ def _control(handover: Handover, server: forkserver.ServerClient, preloaded: Pre
     controller = ControllerSession(plan, server, command, preloaded, handover.stack)
     sys.argv = ["pytest", *plan.pytest_args]
     try:
-        exit_code = pytest.main(plan.pytest_args, [controller, Bootstrap(plan)])
+        exit_code = pytest.main(
+            plan.pytest_args, [controller, controller.terminal, Bootstrap(plan)]
+        )
     except BaseException as error:  # Such as a report that cannot be written.
         controller.broke_down(error)
         exit_code = pytest.ExitCode.USAGE_ERROR
-    sys.stdout.flush()
     output.write_stacks_to(handover.stack)
+    sys.stdout.flush()
+    controller.flush(to_the_end=True)
     controller.emit(events.SessionEnded(int(exit_code)))
     controller.flush()
     tree.skip_native_cleanup()  # No test ran here.

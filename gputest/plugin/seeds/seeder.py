@@ -218,13 +218,14 @@ class Seeding:
         if in_turn and fixture in order:
             earlier = order[: order.index(fixture)]
         else:
+            autouse = pytest_names.autouse_names_of(self._test) if self._test else ()
             earlier = [
                 each
                 for each in self._draws
                 if each.argname in fixture.argnames
                 or (
                     each in order
-                    and pytest_names.is_autouse(each)
+                    and each.argname in autouse
                     and each.scope in ("session", fixture.scope)
                 )
             ]

@@ -40,7 +40,7 @@ def _grammar_of(config: pytest.Config, plan: Plan) -> Grammar:
     }
     listed = {name.lstrip("-") for name in plan.public_options}
     for name, action in pytest_names.actions_of(parser).items():
-        count = (action.nargs or 1) if pytest_names.option_takes_value(config, name) else 0
+        count = 1 if action.nargs is None else action.nargs
         public = (
             name in own
             or action.choices is not None
@@ -73,7 +73,7 @@ def covers_whole_lane(config: pytest.Config, plan: Plan, grammar: Grammar) -> bo
 
 
 def is_interactive(config: pytest.Config) -> bool:
-    wants_terminal = ("usepdb", "trace", "setupshow")
+    wants_terminal = ("usepdb", "trace", "setupshow", "setuponly", "setupplan")
     return config.getoption("capture", "fd") == "no" or any(
         config.getoption(name, False) for name in wants_terminal
     )

@@ -10,8 +10,7 @@ from enum import Enum
 from typing import Protocol
 
 from gputest.runner.controller.placement import Demand, Occupant, Placement
-from gputest.runner.controller.scheduling.scheduler import Scheduler
-from gputest.runner.controller.scheduling.units import Unit
+from gputest.runner.controller.scheduling.units import Source, Unit
 from gputest.runner.controller.watchdog import Watchdog
 from gputest.runner.protocol import messages
 from gputest.runner.protocol.files import Remains
@@ -49,6 +48,8 @@ class RunningTest:
     rest_of_unit: int = 0
     #: A wider fixture that it does not use, and that is torn down with it.
     others_fixture: str | None = None
+    #: Given only where a plugin holds the reports back.
+    phase: str | None = None
     #: What it reported after its time was up.
     unwound: list[messages.PhaseEnded] = field(default_factory=list)
     #: By the real clock, for the record.
@@ -80,6 +81,11 @@ class Worker:
     fixture_seed: int = 0
     used_fixture_seed: bool = False
 
+    def allow_phase(self, when: str, now: float) -> None:
+        """Starts the phase's own limit, if the test function has one apart."""
+        if self.running and (call_limit := self.running.began.call_limit) is not None:
+            self.watchdog.allow(call_limit if when == "call" else self.running.began.limit, now)
+
     @property
     def occupant(self) -> Occupant:
         held = [self.demand, self.running.demand] if self.running else [self.demand]
@@ -102,7 +108,7 @@ class Crew:
         self._next_name = next(self._names)
         self.live: dict[str, Worker] = {}
         #: None until a worker has collected.
-        self.scheduler: Scheduler | None = None
+        self.scheduler: Source | None = None
 
     def recruits(self) -> Iterator[Worker]:
         """Workers to start now. Once the tests are known, each comes with its first unit."""

@@ -17,6 +17,7 @@ from gputest.runner.controller.collection import Collection
 from gputest.runner.controller.crew import Crew, RunningTest, Stage, Worker, Workers
 from gputest.runner.controller.placement import Placement
 from gputest.runner.controller.schedule import Schedule
+from gputest.runner.controller.scheduling.units import Source
 from gputest.runner.controller.subset import narrowed
 from gputest.runner.protocol import messages
 
@@ -32,6 +33,11 @@ class Audience(Protocol):
     def emit(self, event: events.Event) -> None: ...
 
     def collected(self, worker: str, description: messages.Described) -> None: ...
+
+    def own_scheduler(self, selection: events.TestsSelected) -> Source | None: ...
+
+    def crashed(self, result: Result) -> bool:
+        """Returns whether a plugin wants the test run again."""
 
     def concluded(self, result: Result, phases: Sequence[messages.PhaseEnded]) -> None: ...
 
@@ -150,6 +156,9 @@ class Dispatcher:
                 if worker.watchdog.interrupted:  # It tells of our signal, not of the test.
                     return
                 self._phase_ended(worker, worker.running, message)
+            case messages.PhaseBegan(when) if worker.running:
+                worker.running.phase = when
+                worker.allow_phase(when, self._clock())
             case messages.TestBegan():
                 self._test_began(worker, message)
             case messages.WantsNext():
@@ -257,9 +266,9 @@ class Dispatcher:
         if self._collection.selection is None:
             description = narrowed(description, self._plan)
         if not self._stopped and self._collection.described(worker.name, description):
-            self._schedule = Schedule(
-                self._plan, self._placement, self._crew, description.selection, self._clock()
-            )
+            tests = description.selection
+            own, now = self._audience.own_scheduler(tests), self._clock()
+            self._schedule = Schedule(self._plan, self._placement, self._crew, tests, now, own)
             self._audience.collected(worker.name, description)
         self._put_to_work(worker)
         self.start_workers()
@@ -301,10 +310,8 @@ class Dispatcher:
         test.phases.append(phase)
         if phase.cause is Cause.DEVICE_FAULT:
             worker.retiring = worker.excused = True
-        if test.began.call_limit is not None and not phase.subtest:
-            in_call = results.phase_under_way(test.phases) == "call"
-            limit = test.began.call_limit if in_call else test.began.limit
-            worker.watchdog.allow(limit, self._clock())
+        if not phase.subtest:
+            worker.allow_phase(results.phase_under_way(test.phases), self._clock())
 
     def _test_ended(self, worker: Worker, ended: messages.TestEnded) -> None:
         if worker.watchdog.interrupted:
@@ -330,7 +337,12 @@ class Dispatcher:
             self.start_workers()
 
     def _conclude(
-        self, worker: Worker, test: RunningTest, result: Result, cost: events.Cost
+        self,
+        worker: Worker,
+        test: RunningTest,
+        result: Result,
+        cost: events.Cost,
+        died: bool = False,
     ) -> None:
         result.fixture_seed = worker.fixture_seed if worker.used_fixture_seed else 0
         result.input_seed = self._plan.input_seed_of(result.nodeid)
@@ -345,7 +357,8 @@ class Dispatcher:
             result.message += (
                 f"\n\nIts teardown included {test.others_fixture}, a fixture of earlier tests."
             )
-        again = self._retries.judge(result, test.phases, was_alone, is_final)
+        is_asked_for = died and self._audience.crashed(result)
+        again = self._retries.judge(result, test.phases, was_alone, is_final, is_asked_for)
         if again is None:
             self._publish(result, test.phases, cost)
         elif not self._stopped:
@@ -382,9 +395,15 @@ class Dispatcher:
         if test := worker.running:
             worker.running, seconds = None, self._clock() - test.since
             result = results.result_of_death(
-                test.began.nodeid, worker.name, test.phases, seconds, death, test.unwound
+                test.began.nodeid,
+                worker.name,
+                test.phases,
+                seconds,
+                death,
+                test.unwound,
+                test.phase,
             )
-            self._conclude(worker, test, result, events.Cost())
+            self._conclude(worker, test, result, events.Cost(), died=True)
         elif worker.stage is Stage.STARTING or (worker.waiting and not worker.tests_run):
             if not self._stopped:
                 self._collection.died(worker.name, worker.file, death)

@@ -12,7 +12,7 @@ import pytest
 
 from gputest.debug import log_swallowed, swallow
 from gputest.plan import Plan
-from gputest.private import pytest_names
+from gputest.private import xdist_names
 from gputest.runner.controller.sanitizer_account import Account
 from gputest.runner.protocol import link, messages
 from gputest.runner.protocol.files import Remains, WorkerFiles
@@ -58,7 +58,7 @@ class NodeWorkers:
         self._server = server
         self._command = command
         self._interactive = interactive
-        self._nodes = pytest_names.Nodes(config, count)
+        self._nodes = xdist_names.Nodes(config, count)
         self._processes: dict[str, _Process] = {}
         self._selector = selectors.DefaultSelector()
         for source in (server, command):
@@ -132,7 +132,7 @@ class NodeWorkers:
             self._config.hook.pytest_testnodeready(node=process.node)
         if isinstance(message, messages.Finished):
             process.node.workeroutput = message.output
-            pytest_names.let_go(process.node)
+            xdist_names.let_go(process.node)
 
     def _forget(self, process: _Process) -> None:
         self._deafen(process)

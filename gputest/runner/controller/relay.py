@@ -4,6 +4,7 @@ import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, Literal
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ import pytest
 from gputest.debug import log_swallowed, swallow
 from gputest.private import pytest_names
 from gputest.records.model import Cause, Outcome, Problem, Result
+from gputest.runner.controller import allure
 from gputest.runner.protocol import messages
 
 _OWN_HOOKS = ("_pytest.", "gputest.")
@@ -21,6 +23,8 @@ class Relay:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._hook = config.hook
+        self._index: dict[str, int] = {}
+        self._crashes: dict[str, pytest.TestReport] = {}
 
     def _revive(self, data: dict[str, Any]) -> Any:
         return self._hook.pytest_report_from_serializable(config=self._config, data=data)
@@ -53,20 +57,64 @@ class Relay:
         (module, name), bases = names[0], tuple(filter(None, found))
         return type(name.rpartition(".")[2], bases, {"__module__": module})
 
+    def collected(self, ids: Sequence[str]) -> None:
+        self._index = {nodeid: at for at, nodeid in enumerate(ids)}
+
+    def crash(self, result: Result, node: Any) -> bool:
+        """Returns whether a plugin, such as pytest-rerunfailures, wants the test run again."""
+        report = _made_up(result.nodeid, "failed", result.message, result.duration)[1]
+        report.node, again = node, list[str]()  # type: ignore[attr-defined]
+        scheduler = SimpleNamespace(config=self._config, mark_test_pending=again.append)
+        self._hook.pytest_handlecrashitem(crashitem=result.nodeid, report=report, sched=scheduler)
+        if again and not report.failed:
+            self._log([report], result, node)
+        else:
+            report.outcome, self._crashes[result.nodeid] = "failed", report
+        return bool(again)
+
     def test(self, result: Result, phases: Sequence[messages.PhaseEnded], node: Any) -> None:
         reports = [self._revive(phase.data) for phase in phases]
         told_in_full = any(each.failed for each in reports) and phases[-1].when == "teardown"
+        crash = self._crashes.pop(result.nodeid, None)
         died = result.cause in (Cause.CRASH, Cause.TIMEOUT)
         if result.outcome.is_bad and (died or not told_in_full):
+            properties = reports[-1].user_properties if reports else []
             reports = _made_up(result.nodeid, "failed", result.message, result.duration)
+            reports[1] = crash if died and crash else reports[1]
+            reports[-1].user_properties = properties
+            if died and not any(phase.when in ("teardown", "???") for phase in phases):
+                allure.report_death(self._config, result)
         if result.outcome in (Outcome.FLAKY, Outcome.INTERPRETED):
             reports[-1].user_properties.append(("gputest_outcome", str(result.outcome)))
-        nodeid, location = reports[0].nodeid, reports[0].location
-        self._hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
+        reports[-1].user_properties += [("failed_subtest", label) for label in result.subtests]
+        self._log(reports, result, node)
+
+    def _log(self, reports: Sequence[Any], result: Result, node: Any) -> None:
+        """Each try that a plugin has made begins and ends, as it did in the worker."""
+        place = {"nodeid": reports[0].nodeid, "location": reports[0].location}
+        run = node.workerinput["testrunuid"] if node else None
+        self._hook.pytest_runtest_logstart(**place)
+        was_set_up = False
         for report in reports:
+            if report.when == "setup" and was_set_up:
+                self._hook.pytest_runtest_logfinish(**place)
+                self._hook.pytest_runtest_logstart(**place)
+            was_set_up |= report.when == "setup"
             report.node, report.worker_id = node, result.worker
+            report.item_index, report.testrun_uid = self._index.get(result.nodeid), run
             self._hook.pytest_runtest_logreport(report=report)
-        self._hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
+        self._hook.pytest_runtest_logfinish(**place)
+
+    def internal_error(self, text: str) -> None:
+        """A worker's, for the hooks of plugins. Our own reports have it as a problem."""
+        hooks = self._hook.pytest_internalerror.get_hookimpls()
+        own = [each.plugin for each in hooks if each.function.__module__.startswith(_OWN_HOOKS)]
+        try:
+            raise AssertionError(text)
+        except AssertionError:
+            excinfo = pytest.ExceptionInfo.from_current()
+        hook = self._config.pluginmanager.subset_hook_caller("pytest_internalerror", own)
+        hook(excrepr=excinfo.getrepr(), excinfo=excinfo)
 
     def add_to_earlier_junit(self) -> None:
         """Keeps the suites that are in the file now, which pytest will write anew."""
@@ -120,7 +168,7 @@ def _made_up(
     nodeid: str, outcome: Literal["failed", "skipped"], longrepr: Any, duration: float
 ) -> list[pytest.TestReport]:
     file, _, name = nodeid.partition("::")
-    location = (file, None, name)
+    location = (file, None, name.replace("::", "."))
     return [
         pytest.TestReport(nodeid, location, {}, "passed", None, "setup"),
         pytest.TestReport(nodeid, location, {}, outcome, longrepr, "call", duration=duration),

@@ -1,5 +1,6 @@
 """Makes one result of a test's phases, and decides whether the test is tried again."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -20,18 +21,52 @@ def _failures(phases: Sequence[PhaseEnded]) -> list[PhaseEnded]:
     return [phase for phase in phases if phase.outcome is Outcome.FAILED]
 
 
+def _labelled(phase: PhaseEnded, text: str) -> str:
+    return f"Subtest {phase.subtest}: {text}" if phase.subtest else text
+
+
 def _tracebacks(failures: Sequence[PhaseEnded]) -> str:
-    return clip(_paragraphs(*(phase.details for phase in failures)), 2 * MAX_TRACEBACK_KEPT)
+    texts = (_labelled(phase, "\n") * bool(phase.subtest) + phase.details for phase in failures)
+    return clip(_paragraphs(*texts), 2 * MAX_TRACEBACK_KEPT)
+
+
+def _after_reruns(phases: Sequence[PhaseEnded]) -> Sequence[PhaseEnded]:
+    """The last try's. The teardown of a try that is repeated may or may not be reported."""
+    if any(phase.cause is Cause.DEVICE_FAULT for phase in phases):
+        return phases
+    start = max((at + 1 for at, phase in enumerate(phases) if phase.is_rerun), default=0)
+    if start and start < len(phases) and phases[start].when == "teardown":
+        start += 1
+    return phases[start:]
+
+
+def _add_details(result: Result, phases: Sequence[PhaseEnded]) -> Sequence[PhaseEnded]:
+    """Returns the phases that decide it."""
+    last_try = _after_reruns(phases)
+    result.hazards = list(dict.fromkeys(each for phase in phases for each in phase.hazards))
+    result.subtests = [phase.subtest for phase in _failures(last_try) if phase.subtest]
+    given = defaultdict(list)
+    for name, value in max((phase.properties for phase in last_try), key=len, default=()):
+        given[name].append(value)
+    result.properties = {name: each if len(each) > 1 else each[0] for name, each in given.items()}
+    result.attempts = [
+        Attempt(result.worker, each.cause, each.duration, _paragraphs(each.headline, each.details))
+        for each in phases
+        if each.is_rerun
+    ]
+    return last_try
 
 
 def result_of(nodeid: str, worker: str, phases: Sequence[PhaseEnded]) -> Result | None:
     """None when no phase said how the test went."""
-    if (result := _plain_result(nodeid, worker, phases)) is not None:
-        result.hazards = list(dict.fromkeys(each for phase in phases for each in phase.hazards))
-        if any(phase.interpreted for phase in phases):
-            result.interpreted = result.outcome.is_bad
-            if result.outcome is Outcome.PASSED:
-                result.outcome = Outcome.INTERPRETED
+    if (result := _plain_result(nodeid, worker, _after_reruns(phases))) is None:
+        return None
+    if any(phase.interpreted for phase in _add_details(result, phases)):
+        result.interpreted = result.outcome.is_bad
+        if result.outcome is Outcome.PASSED:
+            result.outcome = Outcome.INTERPRETED
+    if result.attempts and result.outcome in _MAKE_UP_FOR_A_FAILURE:
+        result.outcome, result.message = Outcome.FLAKY, result.attempts[-1].message
     return result
 
 
@@ -42,10 +77,13 @@ def _plain_result(nodeid: str, worker: str, phases: Sequence[PhaseEnded]) -> Res
         faults = (phase for phase in failures if phase.cause is Cause.DEVICE_FAULT)
         worst = min(faults, key=lambda phase: not phase.by_sanitizer, default=failures[0])
         cause = Cause.SANITIZER if worst.by_sanitizer else worst.cause
-        is_error = worst.when != "call" and worst.cause is not Cause.DEVICE_FAULT
-        message = _paragraphs(worst.headline, _tracebacks(failures), phases[-1].output)
+        is_error = worst.when in ("setup", "teardown") and worst.cause is not Cause.DEVICE_FAULT
+        headline = _labelled(worst, worst.headline)
+        message = _paragraphs(headline, _tracebacks(failures), phases[-1].output)
         outcome = Outcome.ERROR if is_error else Outcome.FAILED
-        return Result(nodeid, outcome, cause, worker, duration, message, worst.when)
+        return Result(
+            nodeid, outcome, cause, worker, duration, message, worst.when.strip("?") or None
+        )
     # A teardown decides only if it launched, or had to stop, where launches are only compiled.
     deciding = [
         each for each in whole if each.when != "teardown" or each.outcome is Outcome.COMPILED
@@ -89,9 +127,10 @@ def result_of_death(
     duration: float,
     death: Death,
     unwound: Sequence[PhaseEnded] = (),
+    phase: str | None = None,
 ) -> Result:
     """`unwound` are the phases that ended after the test's time was up."""
-    phase, failures = phase_under_way(phases), _failures(phases)
+    phase, failures = phase or phase_under_way(phases), _failures(_after_reruns(phases))
     subject = "The test" if death.cause is Cause.TIMEOUT else "The worker"
     earlier_output = next((each.output for each in reversed([*phases, *unwound])), "")
     unsaid = [each for each in failures if not each.by_sanitizer]  # The remains have the finding.
@@ -103,7 +142,9 @@ def result_of_death(
     if death.remains.finding:  # No earlier test's: a worker runs none after a finding.
         cause = Cause.SANITIZER
     duration = round(duration, 6)
-    return Result(nodeid, Outcome.FAILED, cause, worker, duration, message, phase, death.signal)
+    result = Result(nodeid, Outcome.FAILED, cause, worker, duration, message, phase, death.signal)
+    _add_details(result, phases)
+    return result
 
 
 class Again(Enum):
@@ -129,7 +170,12 @@ class Retries:
         self._open: dict[str, _Tries] = {}
 
     def judge(
-        self, result: Result, phases: Sequence[PhaseEnded], was_alone: bool, is_final: bool
+        self,
+        result: Result,
+        phases: Sequence[PhaseEnded],
+        was_alone: bool,
+        is_final: bool,
+        plugin_asks: bool = False,
     ) -> Again | None:
         """How to try the test again. If it is not, the result is completed with earlier tries."""
         tries = self._open.pop(result.nodeid, None)
@@ -147,18 +193,23 @@ class Retries:
                 # Only a pass makes up for a failure.
                 result.outcome, result.cause = before.outcome, before.cause
                 result.message, result.interpreted = before.message, before.interpreted
+            tries.earlier = [*before.attempts]
             tries.earlier.append(
                 Attempt(
                     before.worker, before.cause, before.duration, before.message, before.started
                 )
             )
             tries.latest = result, phases
-        result.attempts = list(tries.earlier)
+        result.attempts = [*tries.earlier, *result.attempts]
         # A finding is proof, though a race may not show again.
         is_final |= result.cause is Cause.SANITIZER
         if crowded_out and not (tries.alone or was_alone or is_final):
             tries.alone = True
-        elif result.outcome.is_bad and tries.retries < self._allowed and not is_final:
+        elif (
+            result.outcome.is_bad
+            and (plugin_asks or tries.retries < self._allowed)
+            and not is_final
+        ):
             tries.retries += 1
         else:
             if tries.retries and result.outcome in _MAKE_UP_FOR_A_FAILURE:

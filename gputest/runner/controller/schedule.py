@@ -11,7 +11,7 @@ from gputest.runner.controller.crew_size import Growth
 from gputest.runner.controller.placement import Placement
 from gputest.runner.controller.scheduling.pacer import PacedScheduler, Pacer
 from gputest.runner.controller.scheduling.scheduler import Scheduler
-from gputest.runner.controller.scheduling.units import units_of
+from gputest.runner.controller.scheduling.units import Source, units_of
 
 
 class Schedule:
@@ -22,6 +22,7 @@ class Schedule:
         crew: Crew,
         selection: events.TestsSelected,
         start_up: float,
+        suites_own: Source | None,
     ) -> None:
         self._placement, self._crew = placement, crew
         self._pacer: Pacer | None = None
@@ -30,8 +31,10 @@ class Schedule:
             crew.size = placement.workers
         # One worker keeps the order of collection.
         timings = plan.timings if crew.size > 1 else Timings()
-        self._scheduler: Scheduler
-        if plan.budget is not None and tests:
+        self._scheduler: Source
+        if suites_own is not None:
+            self._scheduler = suites_own
+        elif plan.budget is not None and tests:
             self._pacer = Pacer(plan, plan.budget, selection, placement)
             self._scheduler = PacedScheduler(self._pacer, timings, crew.size)
         else:

@@ -1,14 +1,12 @@
 """The controller's pytest session. It takes the place of xdist's, and runs the dispatcher."""
 
-import contextlib
 import os
-import sys
 import warnings
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
@@ -23,13 +21,16 @@ from gputest.records.model import Command, Problem, ProblemKind, Result
 from gputest.runner import garbage, open_files
 from gputest.runner.breakdowns import breakdown
 from gputest.runner.clock import WatchClock
-from gputest.runner.controller import command_line, crew_size
+from gputest.runner.controller import command_line, crew_size, suite_hooks
 from gputest.runner.controller.bench import BenchController
 from gputest.runner.controller.coverage import ControllerCoverage
 from gputest.runner.controller.dispatcher import Dispatcher
 from gputest.runner.controller.nodes import News, NodeWorkers
+from gputest.runner.controller.own_scheduler import OwnScheduler
 from gputest.runner.controller.placement import Placement
 from gputest.runner.controller.relay import Relay
+from gputest.runner.controller.terminal import ControllerTerminal, shows_tracebacks
+from gputest.runner.loop_guard import LoopGuard
 from gputest.runner.protocol import messages, remote
 from gputest.runner.protocol.names import DIST
 from gputest.runner.server import forkserver
@@ -60,7 +61,9 @@ class ControllerSession:
         self._unfinished: dict[str, None] = {}
         self._problems: list[Problem] = []
         self._stop_reason = "The run ended first."
+        self._stop_code: int | None = None
         self._started = False
+        self.terminal = ControllerTerminal()
         self._coverage = ControllerCoverage(plan, preloaded, self.emit)
 
     def emit(self, event: events.Event) -> None:
@@ -68,13 +71,15 @@ class ControllerSession:
         if isinstance(event, events.ProblemFound):
             self._problems.append(event.problem)
         elif isinstance(event, events.RunStopped):
-            self._stop_reason = event.reason
+            self._stop_reason, self._stop_code = event.reason, event.exit_code
         elif isinstance(event, events.OverBudget):
             for nodeid in event.nodeids:
                 del self._unfinished[nodeid]
 
-    def flush(self) -> None:
+    def flush(self, to_the_end: bool = False) -> None:
         """Even with nothing to say: the command takes silence for a hang."""
+        if self._started and not self._plan.list_only and (text := self.terminal.take(to_the_end)):
+            self._outbox.append(events.PluginsPrinted(text))
         batch, self._outbox = self._outbox, []
         self._command.send(batch)
 
@@ -113,6 +118,8 @@ class ControllerSession:
         if is_debugging(config):
             self._timeouts = Timeouts(0, 0, 0)
         self._plan = replace(self._plan, list_only=self._plan.list_only or option.collectonly)
+        if self._plan.workers is None:
+            self._plan = replace(self._plan, workers=suite_hooks.workers_for_auto(config))
         self._placement = self._place(config)
         option.numprocesses, option.usepdb, option.trace = self._placement.workers, False, False
         return (yield)
@@ -138,7 +145,15 @@ class ControllerSession:
             config.pluginmanager.register(BenchController(config), "gputest-bench-controller")
         config.pluginmanager.register(_Distributed(), "dsession")
         config.option.tx = []  # Or xdist would start a session of its own.
-        config.option.tbstyle = "no"  # Workers format tracebacks, and the command shows them.
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        suite_hooks.refuse_another_worker_module(session.config, self)
+        plugins = session.config.pluginmanager
+        plugins.register(LoopGuard(lambda: self._started), "gputest-loop-guard")
+        plugins.register(suite_hooks.Interruption(self._why_interrupted), "gputest-interruption")
+
+    def _why_interrupted(self) -> str | None:
+        return self._stop_reason if self._stop_code == ExitCode.INTERRUPTED else None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_getremotemodule(self) -> ModuleType:
@@ -159,11 +174,12 @@ class ControllerSession:
         config, plan = self._config, self._plan
         if self._coverage.needs_cold_workers:
             plan = replace(plan, start_method="spawn")
-        self._session, self._started = session, True
         count = self._placement.workers
         config.option.tx = ["popen"] * count
+        self._own_scheduler = None if plan.list_only else suite_hooks.scheduler_of(config, plan)
+        self._session, self._started = session, True
         first_workers = count
-        if plan.workers is None:
+        if plan.workers is None and self._own_scheduler is None:
             before = plan.workload_before
             guess = crew_size.first_guess(before.seconds if before else None, plan.test_files)
             first_workers = min(count, guess)
@@ -176,8 +192,10 @@ class ControllerSession:
                 interactive=self._interactive,
                 verbosity=config.get_verbosity(),
                 list_only=plan.list_only,
+                pytest_shows_failures=shows_tracebacks(config),
             )
         )
+        self.flush()
         self._workers = NodeWorkers(
             config, plan, self._server, self._command, count, self._interactive
         )
@@ -195,7 +213,10 @@ class ControllerSession:
         if missed := [name for name in changed if name not in self._preloaded.toolchain_settings]:
             self._dispatcher.start_cold(why_variables_need_a_cold_start(missed))
         self._dispatcher.start_workers()
-        self._loop(clock)
+        try:
+            self._loop(clock)
+        except pytest.UsageError as error:
+            self.refuse(error)
         self._dispatcher.finish()
         if not plan.list_only:
             self._relay.unfinished(list(self._unfinished), self._stop_reason, self._problems)
@@ -209,6 +230,8 @@ class ControllerSession:
                 self._handle(news)
             if clock() - last_tick >= _TICK:
                 self._dispatcher.tick()
+                if self._own_scheduler is not None:  # It may have found work for an empty seat.
+                    self._dispatcher.start_workers()
                 self.flush()
                 last_tick = clock()
 
@@ -220,6 +243,8 @@ class ControllerSession:
                 self._dispatcher.hear(name, message)
                 if isinstance(message, messages.Collected):
                     self._announce_collection(name)
+                elif isinstance(message, messages.BrokeDown) and message.fatal:
+                    self._relay.internal_error(message.text)
             case forkserver.Exited(name, status):
                 self._dispatcher.exited(name, status)
             case str(reason):
@@ -233,6 +258,7 @@ class ControllerSession:
     def collected(self, worker: str, description: messages.Described) -> None:
         self._ids = [test.id for test in description.selection.tests]
         self._unfinished = dict.fromkeys(self._ids)
+        self._relay.collected(self._ids)
         self._session.testscollected = len(self._ids)
         for report in description.files:
             # The dispatcher decides whether these stop the run.
@@ -244,6 +270,14 @@ class ControllerSession:
         for warning in description.warnings:
             self._relay.warning(warning)
         self._announce_collection(worker)
+
+    def own_scheduler(self, selection: events.TestsSelected) -> OwnScheduler | None:
+        if self._own_scheduler is None:
+            return None
+        return OwnScheduler(self._own_scheduler, selection.tests, self._placement)
+
+    def crashed(self, result: Result) -> bool:
+        return self._relay.crash(result, self._workers.node(result.worker or ""))
 
     def concluded(self, result: Result, phases: Sequence[messages.PhaseEnded]) -> None:
         del self._unfinished[result.nodeid]
@@ -272,25 +306,12 @@ class ControllerSession:
         self.broke_down(excinfo.value)
         return True
 
+    def refuse(self, error: pytest.UsageError) -> NoReturn:
+        """Once the session has begun, the command no longer takes pytest's output for the story."""
+        self.emit(events.ProblemFound(Problem(ProblemKind.USAGE, str(error))))
+        pytest.exit("the run was refused", ExitCode.USAGE)
+
     def broke_down(self, error: BaseException) -> None:
         broken = breakdown(error)
         kind = ProblemKind.BUG if broken.in_gputest else ProblemKind.USAGE
         self.emit(events.ProblemFound(Problem(kind, f"pytest cannot go on\n\n{broken.text}")))
-
-    # Innermost, so that only other plugins' words are taken, and none of pytest's own summary.
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_sessionfinish(self) -> Generator[None, Any, Any]:
-        with self._passing_output_on():
-            return (yield)
-
-    pytest_terminal_summary = pytest_sessionfinish
-
-    @contextlib.contextmanager
-    def _passing_output_on(self) -> Iterator[None]:
-        sys.stdout.flush()
-        start = os.fstat(1).st_size
-        yield
-        sys.stdout.flush()
-        text = os.pread(1, os.fstat(1).st_size - start, start).decode(errors="replace")
-        if self._started and text.strip():
-            self.emit(events.PluginsPrinted(text.strip("\n")))

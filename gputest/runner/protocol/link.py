@@ -59,6 +59,10 @@ class Link:
         self._pid = getpid()
         self._lock = threading.RLock()  # A test's threads may report subtests.
 
+    def take_over(self) -> None:
+        """For a fork that runs a whole test in the worker's place."""
+        self._pid, self._held = getpid(), b""
+
     def tell(self, message: messages.FromWorker, more_follows: bool = False) -> None:
         """With `more_follows`, it is sent with the next, which must come before any test code."""
         if getpid() != self._pid:

@@ -74,6 +74,13 @@ class TestBegan:
     call_limit: float | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class PhaseBegan:
+    """Only where a plugin holds a test's reports back until its end."""
+
+    when: str
+
+
 @dataclass(slots=True)
 class PhaseEnded:
     when: str
@@ -82,7 +89,11 @@ class PhaseEnded:
     duration: float
     #: pytest's report, serialised.
     data: dict[str, Any]
-    subtest: bool = False
+    #: For a subtest's report: its label.
+    subtest: str = ""
+    #: It failed, and a plugin runs the test again.
+    is_rerun: bool = False
+    properties: tuple[tuple[str, Any], ...] = ()
     cause: Cause | None = None
     headline: str = ""
     details: str = ""
@@ -195,6 +206,7 @@ FromWorker = (
     | Described
     | NeedsColdStart
     | TestBegan
+    | PhaseBegan
     | PhaseEnded
     | TearsDownOthers
     | WantsNext

@@ -7,3 +7,10 @@ PRELOADED_FILES = "gputest_preloaded_files"
 TIMINGS = "gputest_timings"
 #: The module that workers load as a plugin under pytest-cov.
 WORKER_COVERAGE = "gputest.runner.worker.coverage"
+
+#: The hooks in which pytest's reporter tells of progress, which the command shows in its own way.
+REPORTER_BEFORE_TESTS = ("pytest_collection", "pytest_collectreport", "pytest_collection_finish")
+REPORTER_FOR_EACH_TEST = (
+    *("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish"),
+    "pytest_internalerror",
+)

@@ -3,7 +3,8 @@
 import functools
 import hashlib
 import os
-from collections.abc import Generator
+import sys
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,24 @@ from gputest.debug import log_swallowed
 from gputest.nodeids import file_of, split_id
 from gputest.plan import Plan
 from gputest.plugin import cases
-from gputest.plugin.selector import SELECTING
+from gputest.plugin.selector import SELECTING, Candidate
 from gputest.records.events import SelectedTest, TestsSelected
+from gputest.records.model import speaks_of_gpus
 from gputest.runner.protocol import messages
 from gputest.runner.protocol.link import Link
 from gputest.runner.worker.parameters import grids_of
 from gputest.runner.worker.phases import PhaseWriter
+from gputest.selection.needs import Needs
 from gputest.selection.seeds import stable_hash
+
+_IN_ORDER = (
+    "The tests ran one by one, since some are marked with an order. With -n, only the files "
+    "that have such marks stay in order."
+)
+_GPU_LIBRARIES = (
+    *("torch", "cuda", "triton", "cupy", "jax", "numba", "pycuda", "tensorflow", "warp"),
+    *("cutlass", "tvm", "paddle", "taichi"),
+)
 
 
 class WorkerCollection:
@@ -76,12 +88,22 @@ class WorkerCollection:
             typed = os.path.relpath(path, self._config.invocation_params.dir)
             return f"./{typed}" if typed.startswith(("-", "@")) else typed
 
+        ordered = cases.files_with_an_order(
+            self._config, (each.item for each in selecting.candidates.values())
+        )
+        plan = self._plan
+        keeps_order = bool(ordered) and plan.workers is None and plan.shard is None
+
+        def groups_of(each: Candidate) -> tuple[str, ...]:
+            is_ordered = keeps_order or each.item.path in ordered
+            return cases.group_names(each.item, each.group_marks, dist) + ("ordered",) * is_ordered
+
         tests = [
             SelectedTest(
                 nodeid,
                 typed_here(each.item.path),
                 each.needs,
-                cases.group_names(each.item, each.group_marks, dist),
+                groups_of(each),
                 each.skip_reason,
                 nodeid in self._plan.earlier_failures,
                 each.named,
@@ -103,8 +125,16 @@ class WorkerCollection:
             slow=[nodeid for nodeid, each in candidates.items() if each.is_slow],
             sources={file: _digest_of(path) for file, path in files.items()},
             own_sampler=selecting.suite_samples_itself,
+            about_gpus=_is_about_gpus(tests),
         )
-        return messages.Described(selection, self.files, selecting.notes, self.warnings)
+        notes = [*selecting.notes, *[_IN_ORDER] * keeps_order]
+        return messages.Described(selection, self.files, notes, self.warnings)
+
+
+def _is_about_gpus(tests: Sequence[SelectedTest]) -> bool:
+    return any(name in sys.modules for name in _GPU_LIBRARIES) or any(
+        test.needs != Needs() or speaks_of_gpus(test.skip_reason or "") for test in tests
+    )
 
 
 def _digest_of(file: Path) -> str:

@@ -36,7 +36,7 @@ def plain(value: object, depth: int = 0) -> Any:
 
 
 def _outcome_of(report: pytest.TestReport, observed: outcomes.Observation) -> Outcome | None:
-    if report.failed:
+    if report.failed or observed.cause is Cause.DEVICE_FAULT:  # No rerun excuses a fault.
         return Outcome.FAILED
     if observed.compiled:
         return Outcome.COMPILED
@@ -45,6 +45,25 @@ def _outcome_of(report: pytest.TestReport, observed: outcomes.Observation) -> Ou
     if report.passed:
         return Outcome.XPASSED if hasattr(report, "wasxfail") else Outcome.PASSED
     return None
+
+
+def _went_wrong(report: outcomes.Report) -> bool:
+    return str(report.outcome) in ("failed", "rerun")
+
+
+def _subtest_label(report: pytest.TestReport) -> str:
+    """The class is pytest's own from 9.0 on, and pytest-subtests' before."""
+    if type(report).__name__.lower() != "subtestreport":
+        return ""
+    return (report.head_line or "").removeprefix(report.location[2]).strip()[:_MAX_HEADLINE]
+
+
+def _property_value(value: object) -> object:
+    """What JSON has no form for is text, as in JUnit."""
+    is_number = type(value) in (int, float) and abs(value) < 2**63  # type: ignore[arg-type]
+    if is_number or value is None or type(value) is bool:
+        return value
+    return output.clip(str(plain(value)), output.MAX_OUTPUT_KEPT)
 
 
 class PhaseWriter:
@@ -59,14 +78,18 @@ class PhaseWriter:
         self.test_failed = False
 
     def phase(self, report: pytest.TestReport, observed: outcomes.Observation) -> PhaseEnded:
-        self.test_failed |= report.failed
+        self.test_failed |= _went_wrong(report)
         details = self._bound(report)
         phase = PhaseEnded(
             when=report.when,
             outcome=_outcome_of(report, observed),
             duration=report.duration,
             data=self._serialise(report),
-            subtest=isinstance(report, pytest.SubtestReport),
+            subtest=_subtest_label(report),
+            is_rerun=str(report.outcome) == "rerun" and observed.cause is not Cause.DEVICE_FAULT,
+            properties=tuple(
+                (str(plain(name)), _property_value(value)) for name, value in report.user_properties
+            ),
             cause=observed.cause,
             details=details,
             output="".join(output.section(*each) for each in report.sections),
@@ -75,8 +98,9 @@ class PhaseWriter:
             interpreted=observed.interpreted,
             hazards=observed.hazards,
         )
-        if report.failed:
-            phase.cause = phase.cause or Cause.ASSERTION
+        if _went_wrong(report):
+            # pytest-forked has no phase for a child that died.
+            phase.cause = phase.cause or (Cause.CRASH if phase.when == "???" else Cause.ASSERTION)
             phase.headline = (observed.headline or details.strip().partition("\n")[0])[
                 :_MAX_HEADLINE
             ]
@@ -97,7 +121,7 @@ class PhaseWriter:
     def _bound(self, report: outcomes.Report) -> str:
         """Clips the report's long texts, and returns its traceback."""
         report.sections = [(title, self._clip(title, text)) for title, text in report.sections]
-        if not report.failed:
+        if not _went_wrong(report):
             return ""
         whole = report.longreprtext
         text = output.clip(whole, output.MAX_TRACEBACK_KEPT, self._log_dir)

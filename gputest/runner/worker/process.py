@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from gputest.debug import swallow
-from gputest.private import pytest_names
+from gputest.private import pytest_names, xdist_names
 from gputest.processes import output
 from gputest.records.model import Command
 from gputest.runner import garbage
@@ -23,6 +23,7 @@ from gputest.runner.worker.compiles import Compiles
 from gputest.runner.worker.early_context import EarlyContext
 from gputest.runner.worker.phases import plain
 from gputest.runner.worker.session import Assignment, WorkerSession
+from gputest.runner.worker.terminal import WorkerTerminal
 from gputest.runner.worker.timeout_handler import Interrupting
 
 _SEE_THE_LIST = "See the tests that there are with `gputest list --lane all --no-sample`."
@@ -38,7 +39,7 @@ def work(assignment: Assignment, socket_files: Sequence[int]) -> None:
     for each in (gateway, stream):
         each.set_inheritable(False)
     _handed_over.append((assignment, Link(stream)))
-    pytest_names.serve_gateway(gateway, assignment.order.name)
+    xdist_names.serve_gateway(gateway, assignment.order.name)
 
 
 def run_session(channel: Any) -> None:
@@ -63,13 +64,13 @@ def run_session(channel: Any) -> None:
     try:
         with pytest_names.capturing_into([files.stdout, files.stderr]):
             plugins: list[object] = [Bootstrap(plan)]
-            config = pytest_names.worker_config(
-                [*args], plugins, workerinput, options.get("basetemp")
-            )
+            config = pytest_names.prepare_config([*args], plugins)
+        xdist_names.make_it_a_worker(config, workerinput, options.get("basetemp"))
         worker = WorkerSession(
             config, assignment, link, compiles, early_context, interrupting, workerinput[DIST]
         )
         config.pluginmanager.register(worker, "gputest-worker")
+        config.pluginmanager.register(WorkerTerminal(), "gputest-worker-terminal")
         if plan.command is Command.BENCH:
             bench_worker = BenchWorker(link, plan.machine.devices.gpus)
             config.pluginmanager.register(bench_worker, "gputest-bench-worker")

@@ -25,6 +25,7 @@ from gputest.processes import output
 from gputest.records.model import Cause
 from gputest.runner import garbage
 from gputest.runner.breakdowns import breakdown
+from gputest.runner.loop_guard import LoopGuard
 from gputest.runner.protocol import messages
 from gputest.runner.protocol.files import WorkerFiles
 from gputest.runner.protocol.link import Link
@@ -64,20 +65,6 @@ class Assignment:
     invitations: Invitations = field(default_factory=Invitations)
 
 
-class _Quiet:
-    """Stands in for pytest's terminal reporter: there for plugins and pdb, but printing nothing."""
-
-    def __init__(self, reporter: object) -> None:
-        self._reporter = reporter
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._reporter, name)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
-        pytest_names.give_session(self._reporter, session)
-
-
 class WorkerSession:
     def __init__(
         self,
@@ -113,7 +100,13 @@ class WorkerSession:
         self._must_wait = False
         #: The test whose case has just run, if that was quick.
         self._quick_test: str | None = None
-        self._asked_ahead = self._has_advised = False
+        self._asked_ahead = self._has_advised = self._is_a_fork = False
+        self._pid = os.getpid()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        # The controller has emptied that folder. A late worker would delete the others' results.
+        config.option.clean_alluredir = False
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -126,6 +119,7 @@ class WorkerSession:
         plugins.register(self._fixture_costs, "gputest-costs")
         plugins.register(self._early_context, "gputest-early-context")
         plugins.register(self._faults, "gputest-faults")
+        plugins.register(LoopGuard(lambda: self._collected), "gputest-loop-guard")
         if isinstance(seeding := plugins.get_plugin(Seeding.NAME), Seeding):
             seeding.fixture_seed = self._assignment.order.fixture_seed
             seeding.on_fixture_seed_used = lambda: self._link.tell(messages.UsedFixtureSeed())
@@ -135,9 +129,6 @@ class WorkerSession:
             archs, is_strict = self._plan.machine.archs, self._plan.strict_hazards
             without_gpu = WithoutGpu(dry_run, archs, self._allows, self._gpu_wanted, is_strict)
             plugins.register(without_gpu, "gputest-without-gpu")
-        if reporter := plugins.get_plugin("terminalreporter"):
-            plugins.unregister(reporter)
-            plugins.register(_Quiet(reporter), "terminalreporter")
         output.write_stacks_to(self._assignment.files.stack)  # pytest has pointed them elsewhere.
 
     @pytest.hookimpl(wrapper=True)
@@ -180,11 +171,12 @@ class WorkerSession:
     def _allows(self, arch: Arch) -> bool:
         return self._current is None or self._current.needs.allows(arch)
 
-    @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self._collected = True
         candidates = self._config.stash[SELECTING].candidates
-        pytest_names.choose_next_at_teardown(session, self._choose_next)
+        pytest_names.around_each_phase(
+            session, self._before_phase, self._choose_next, self._after_phase
+        )
         following = dict(zip(session.items, session.items[1:], strict=False))
         nodeid = self._first_test()
         while nodeid is not None:
@@ -256,7 +248,20 @@ class WorkerSession:
         asked, self._asked_ahead = self._asked_ahead, False
         return _as_next(self._link.answer()) if asked else None
 
+    def _before_phase(self, when: str, is_logged: bool) -> None:
+        if when == "setup" and os.getpid() != self._pid:
+            self._is_a_fork = True  # pytest-forked's. The worker waits for it, and says nothing.
+            self._link.take_over()
+        if not is_logged:  # A plugin holds the reports back, which would have told of this.
+            self._link.tell(messages.PhaseBegan(when))
+
+    def _after_phase(self, report: pytest.TestReport) -> None:
+        if self._is_a_fork:
+            outcomes.make_portable(report)
+
     def _choose_next(self) -> pytest.Item | None:
+        if self._is_a_fork:
+            return None
         if not self._must_wait:  # A failure may have changed the answer.
             self._next = self._next or self._early_answer()
         self._next = self._next or self._ask(messages.WantsNext())
@@ -276,10 +281,15 @@ class WorkerSession:
             text = f"A fixture failed in teardown, between tests\n\n{breakdown(error).text}"
             self._link.tell(messages.BrokeDown(text, fatal=False))
 
-    # Before other plugins, which may send the report on and cannot send our observation.
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+    # Other plugins may change the report, or send it on, which they cannot with our observation.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, Any, Any]:
         observed = outcomes.take_observation(report)
+        result = yield
+        self._tell_of(report, observed)
+        return result
+
+    def _tell_of(self, report: pytest.TestReport, observed: outcomes.Observation) -> None:
         if observed.compiler_missing and self._plan.machine.compiler is None:
             self._link.tell(messages.Refused(registry.DEFAULT.no_compiler))
             pytest.exit(registry.DEFAULT.no_compiler)
@@ -293,11 +303,16 @@ class WorkerSession:
             if why := cuda_driver.why_gpu_is_unusable():
                 self._link.tell(messages.GpuLost(why))
                 pytest.exit(why)
-        self._must_wait |= report.failed or gpu_taken or observed.cause is Cause.OUT_OF_MEMORY
+        self._must_wait |= (
+            report.outcome not in ("passed", "skipped")
+            or gpu_taken
+            or observed.cause is Cause.OUT_OF_MEMORY
+        )
         phase = self._writer.phase(report, observed)
         phase.gpu_taken = gpu_taken
         # Each write wakes the controller. After these two, the next message comes at once.
         is_routine = report.passed and report.when != "setup" and not phase.subtest
+        is_routine &= not self._is_a_fork
         self._link.tell(phase, more_follows=is_routine)
 
     def pytest_warning_recorded(
@@ -306,7 +321,7 @@ class WorkerSession:
         classes = (each for each in warning_message.category.__mro__ if issubclass(each, Warning))
         warning = messages.WarningRaised(
             tuple((each.__module__, each.__qualname__) for each in classes),
-            output.clip(str(warning_message.message), 1000),
+            output.clip(str(warning_message.message), output.MAX_OUTPUT_KEPT),
             warning_message.filename,
             warning_message.lineno,
             nodeid,
@@ -314,7 +329,7 @@ class WorkerSession:
         )
         if self._collected:
             self._link.tell(warning)
-        elif when == "collect":
+        else:
             self.collection.warnings.append(warning)
 
     def pytest_enter_pdb(self) -> None:
@@ -335,8 +350,11 @@ class WorkerSession:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, Any]:
         before = session.exitstatus
+        stops = {"shouldfail": session.shouldfail, "shouldstop": session.shouldstop}
+        getattr(self._config, "workeroutput", {}).update(stops, exitstatus=int(before))
         result = yield
-        if session.exitstatus not in (before, 0):
+        # The controller counts warnings, across workers.
+        if session.exitstatus not in (before, 0, getattr(pytest.ExitCode, "MAX_WARNINGS_ERROR", 0)):
             text = f"A plugin or conftest set a worker's exit code to {int(session.exitstatus)}."
             self._link.tell(messages.BrokeDown(text, fatal=False))
         return result

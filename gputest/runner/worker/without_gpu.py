@@ -17,6 +17,7 @@ from gputest.nogpu.escapes import Kind
 from gputest.nogpu.refusals import refusal_behind
 from gputest.nogpu.wording import RESULTS, TIMING
 from gputest.plugin import outcomes
+from gputest.private import pytest_names
 from gputest.records.model import NOT_INTERPRETED
 from gputest.runner.worker import kernel_findings
 from gputest.runner.worker.excuses import Excuse, excuse_for, where_and_why
@@ -74,7 +75,8 @@ class WithoutGpu:
     def pytest_configure(self, config: pytest.Config) -> None:
         self._root = config.rootpath
         config.pluginmanager.register(self._wanted, "gputest-gpu-wanted")
-        enter, leave = pytest.RaisesExc.__enter__, pytest.RaisesExc.__exit__
+        context, pattern = pytest_names.raises_context()
+        enter, leave = context.__enter__, context.__exit__
 
         @functools.wraps(enter)
         def enter_and_count(raises: Any) -> Any:
@@ -85,14 +87,14 @@ class WithoutGpu:
         def leave_and_look(raises: Any, kind: Any, error: Any, traceback: Any) -> bool:
             __tracebackhide__ = True
             self._dry_run.expected_errors -= 1
-            is_expected = leave(raises, kind, error, traceback)
-            if is_expected and raises.match is None:
+            is_expected: bool = leave(raises, kind, error, traceback)
+            if is_expected and getattr(raises, pattern) is None:
                 self._mistaken_refusal = self._mistaken_refusal or refusal_behind(error)
             return is_expected
 
         patch = pytest.MonkeyPatch()
-        patch.setattr(pytest.RaisesExc, "__enter__", enter_and_count)
-        patch.setattr(pytest.RaisesExc, "__exit__", leave_and_look)
+        patch.setattr(context, "__enter__", enter_and_count)
+        patch.setattr(context, "__exit__", leave_and_look)
         config.add_cleanup(patch.undo)
 
     @pytest.hookimpl(tryfirst=True)

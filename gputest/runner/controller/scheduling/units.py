@@ -5,9 +5,11 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from gputest.nodeids import file_of
 from gputest.records.events import SelectedTest
+from gputest.records.model import Result
 from gputest.runner.controller.placement import Demand
 from gputest.selection.needs import Needs
 
@@ -22,6 +24,25 @@ class Unit:
     @property
     def file(self) -> str:
         return file_of(self.tests[0])
+
+
+class Source(Protocol):
+    """What hands units out: gputest's scheduler, or a suite's own."""
+
+    @property
+    def has_work(self) -> bool: ...
+
+    def take(
+        self, worker: str, may_run: Callable[[Demand], bool], new: bool = False
+    ) -> Unit | None: ...
+
+    def note(self, result: Result) -> None: ...
+
+    def give_back(self, worker: str, unit: Unit) -> None: ...
+
+    def add_for_new_worker(self, unit: Unit) -> None: ...
+
+    def forget(self, worker: str) -> None: ...
 
 
 def units_of(
