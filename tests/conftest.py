@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -28,6 +29,7 @@ SLOW_FIXTURES = {"real_slurm", "browser", "service", "linters", "python_sets"}
 OWN_FOLDERS = ("GPUTEST_CACHE_DIR", "CUDA_TILE_CACHE_DIR", "XDG_CACHE_HOME", "XDG_STATE_HOME")
 #: Each one imports torch and starts launchers of its own.
 MOST_WORKERS = 4
+_FIRST_CASES = {}
 
 # What a CUDA library gives a test, over the fake driver.
 DEVICE_MODULE = """
@@ -62,6 +64,19 @@ def pytest_configure(config):
     if sys.dont_write_bytecode and not hasattr(config, "workerinput"):
         os.environ["PYTHONPYCACHEPREFIX"] = os.path.join(folder.name, "bytecode")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        _link_installed_bytecode(os.environ["PYTHONPYCACHEPREFIX"])
+
+
+def _link_installed_bytecode(prefix):
+    """With a prefix, Python looks only there, and would compile torch again."""
+    for root in {sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")}:
+        for folder, inner, files in os.walk(root):
+            inner[:] = set(inner) - {"site-packages", "test", "tests", "include"}
+            if os.path.basename(folder) == "__pycache__":
+                os.makedirs(mirror := prefix + os.path.dirname(folder), exist_ok=True)
+                for name in files:
+                    if ".opt-" not in name:
+                        os.symlink(os.path.join(folder, name), os.path.join(mirror, name))
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -72,7 +87,12 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_itemcollected(item):
-    if SLOW_FIXTURES.intersection(item.fixturenames):
+    """Of a parametrized test that starts commands for each case, the default tier has the first."""
+    definitions = item._fixtureinfo.name2fixturedefs.get("project", ())
+    starts_commands = any(each.scope == "function" for each in definitions)
+    test = item.parent.nodeid, item.originalname
+    is_a_variant = starts_commands and _FIRST_CASES.setdefault(test, item.name) != item.name
+    if is_a_variant or SLOW_FIXTURES.intersection(item.fixturenames):
         item.add_marker("slow_tier")
 
 

@@ -3,6 +3,8 @@
 import json
 import signal
 
+import pytest
+
 from launches import KERNEL
 from projects import GPUTEST, wait_until
 
@@ -43,6 +45,7 @@ def test_a_polluter_among_500_tests_is_found_in_20_runs(project):
     assert len(list(project.path.glob(".gputest/runs/*"))) == 2
 
 
+@pytest.mark.slow_tier
 def test_the_order_is_the_workers_and_an_import_can_pollute(project):
     project.write("settings.py", "tf32 = False")
     project.tests("import settings\ndef test_victim(): assert not settings.tf32")
@@ -53,6 +56,7 @@ def test_the_order_is_the_workers_and_an_import_can_pollute(project):
     assert ran.record["diagnosis"]["polluter"] == "test_z.py"
 
 
+@pytest.mark.slow_tier
 def test_two_tests_that_pollute_only_together_with_no_record(project):
     project.tests("""
         seen = set()
@@ -88,6 +92,7 @@ def test_a_region_over_a_fixture_a_threshold_and_unsampled_cases(project):
     assert "dim ≥ 128" in project.gputest("report").output
 
 
+@pytest.mark.slow_tier
 def test_failures_that_form_no_region_and_depend_on_the_seed(project):
     project.tests("""
         import sys
@@ -112,12 +117,14 @@ def test_flaky_and_not_reproduced(project):
 HANGS_AFTER_ITS_FIRST_RUN = f"{COUNTS_ITS_RUNS}def test_a(): assert count() > 1; time.sleep(1000)"
 
 
+@pytest.mark.slow_tier
 def test_it_keeps_to_its_time_limit(project):
     project.tests(HANGS_AFTER_ITS_FIRST_RUN)
     diagnosis, _ = diagnose(project, "test_k.py::test_a", "--sample-seed=1", "--budget=5s")
     assert "incomplete" in diagnosis["notes"][0] and diagnosis["tries"] == 1
 
 
+@pytest.mark.slow_tier
 def test_a_signal_ends_every_trial(project):
     project.tests(HANGS_AFTER_ITS_FIRST_RUN).write("runs", "")
     process = project.start(
@@ -152,6 +159,7 @@ def test_repro_first_says_how_this_machine_differs(project):
     assert "python:" not in output
 
 
+@pytest.mark.slow_tier
 def test_a_diagnosed_failure_stays_open_though_it_passed_alone(project):
     project.tests("seen = []\ndef test_a(): seen.append(1)\ndef test_b(): assert not seen")
     project.run("-n", "1").expect(1)
@@ -160,6 +168,7 @@ def test_a_diagnosed_failure_stays_open_though_it_passed_alone(project):
     assert "test_b  (failed before)" in project.gputest("list").output
 
 
+@pytest.mark.slow_tier
 def test_a_first_run_with_other_tests_is_no_try_alone(project):
     project.tests("""
         seen = []
@@ -172,6 +181,7 @@ def test_a_first_run_with_other_tests_is_no_try_alone(project):
     assert diagnosis["polluter"] == "test_k.py::TestBoth::test_a"
 
 
+@pytest.mark.slow_tier
 def test_a_sibling_that_fails_only_after_another_is_outside_the_region(project):
     project.tests("""
         broken = []
@@ -184,6 +194,7 @@ def test_a_sibling_that_fails_only_after_another_is_outside_the_region(project):
     assert diagnosis["fails_when"] == "dim ≥ 256"
 
 
+@pytest.mark.slow_tier
 def test_with_no_gpu_a_case_that_compiles_is_outside_the_region(project):
     project.write("kernel.py", KERNEL).tests("""
         import cuda.tile as ct
@@ -198,6 +209,7 @@ def test_with_no_gpu_a_case_that_compiles_is_outside_the_region(project):
     assert diagnosis["region"] == {"size": ["6"]}
 
 
+@pytest.mark.slow_tier
 def test_trials_keep_options_that_name_files_and_share_no_temporary_folder(project):
     project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--data')")
     project.write("data/x", "").tests("""
@@ -211,6 +223,7 @@ def test_trials_keep_options_that_name_files_and_share_no_temporary_folder(proje
     assert len(set(project.read("folders").split())) == diagnosis["tries"] == 8
 
 
+@pytest.mark.slow_tier
 def test_earlier_tests_that_are_gone_leave_it_unfinished(project):
     project.tests("seen = []\ndef test_a(): seen.append(1)\ndef test_b(): assert not seen")
     project.run("-n", "1").expect(1)
@@ -246,6 +259,7 @@ def test_parameters_are_named_by_their_values_where_ids_would_mislead(project):
     ]
 
 
+@pytest.mark.slow_tier
 def test_a_trial_that_skips_is_no_pass(project):
     project.tests("""
         def test_a():

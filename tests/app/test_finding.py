@@ -98,6 +98,7 @@ def test_a_folder_that_is_deleted_during_the_run_gets_no_traceback(project):
     assert "has been deleted" in ran.expect(4).output
 
 
+@pytest.mark.slow_tier
 def test_an_ascii_locale_takes_any_name(project):
     project.tests("def test_größe(): assert 0\ndef test_ß(): pass", "test_maß.py")
     project.env |= ASCII

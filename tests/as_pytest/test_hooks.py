@@ -69,14 +69,16 @@ def test_left_out(): pass
 def with_every_hook(project, suite):
     project.write("pytest.ini", "[pytest]\nenable_assertion_pass_hook = true\ntestpaths = tests")
     project.tests(suite, "tests/inner/test_k.py").env["PYTHONDONTWRITEBYTECODE"] = "1"
+    for left_by_a_run in (".gputest", ".pytest_cache", ".benchmarks"):
+        (project.path / left_by_a_run).mkdir()
     return project.write("conftest.py", CONFTEST.format(hooks=sorted(HOOKS - {REFUSED})))
 
 
 def calls_under(runner, project, *args, **options):
-    env = {"CALLS": str(project.path / runner), "PYTEST_XDIST_AUTO_NUM_WORKERS": "1"}
+    env = {"CALLS": str(project.path.parent / runner), "PYTEST_XDIST_AUTO_NUM_WORKERS": "1"}
     start = project.pytest if runner == "xdist" else project.run
     start("-n", "auto", *args, env=env, **options)
-    return Counter(project.read(runner).splitlines())
+    return Counter(project.read(f"../{runner}").splitlines())
 
 
 def test_every_hook_has_been_judged():

@@ -44,6 +44,7 @@ def test_workers_that_want_one_kernel_build_it_once(project):
     assert built_and_hit(project.run("-n", "3")) == (1, 2)
 
 
+@pytest.mark.slow_tier
 def test_a_hit_writes_nothing_and_a_damaged_entry_is_rebuilt(project):
     project.run()
     [entry] = entries(project)
@@ -88,6 +89,7 @@ def test_a_compiler_error_comes_from_true_positions_and_the_front_end_runs_once(
     project.run().expect(0, passed=1)
 
 
+@pytest.mark.slow_tier
 def test_a_test_of_cutiles_own_machinery_is_left_to_it(project):
     project.run()
     project.tests("""
@@ -133,11 +135,13 @@ def test_what_python_itself_adds_to_cutiles_machinery_is_no_tampering(project):
 @pytest.mark.parametrize(
     "setting", ["EXPERIMENTAL_CUDA_TILE_DEBUG_BUILD", "CUDA_TILE_DUMP_BYTECODE"]
 )
+@pytest.mark.slow_tier
 def test_debug_builds_and_dumps_are_left_to_cutile(project, setting):
     assert built_and_hit(project.run(env={setting: "1"})) == (1, 0)
     assert not entries(project)
 
 
+@pytest.mark.slow_tier
 def test_a_cutile_whose_names_have_moved_keeps_its_own_cache_and_says_so(project):
     moves = "from cuda.tile import _compile\nold = _compile._get_bytecode\n"
     project.write("site/moved.py", moves + "_compile._get_bytecode = lambda *a, **k: old(*a, **k)")

@@ -74,6 +74,7 @@ def test_a_branch_counts_only_if_some_block_took_it(changed):
     assert found["missing_branches"] == [[16, 17], [18, 19], [29, 30]]
 
 
+@pytest.mark.slow_tier
 def test_a_merge_adds_an_interpreted_run_to_one_that_executed_no_kernel_line(changed):
     for name, how in (("a.json", "--compile-only"), ("b.json", "--interpret")):
         changed.command("run", how, "--arch=sm_90", "--cov=.", "--report-json", name).expect(0)

@@ -15,6 +15,7 @@ def test_a(kind, i): pass
 """
 
 
+@pytest.mark.slow_tier
 def test_it_draws_the_sample_of_the_gpu_and_leaves_the_seed(on_gpus):
     project = on_gpus().tests(SAMPLED)
     for _ in range(3):

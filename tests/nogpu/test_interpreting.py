@@ -228,6 +228,7 @@ def test_a_plain_run_compiles_too_and_points_to_the_option(project):
     assert "Add --interpret" in project.repeat(f"{line} --compile-only").expect(4).output
 
 
+@pytest.mark.slow_tier
 def test_a_hazard_that_failed_stays_open_until_it_is_gone(project):
     strict = with_suite(project).run("--interpret", "--strict-hazards", "-k", "padding or right")
     assert strict.expect(1, failed=1, interpreted=1).causes == {"test_padding": "sanitizer"}
@@ -237,6 +238,7 @@ def test_a_hazard_that_failed_stays_open_until_it_is_gone(project):
     assert not project.run("--interpret", "-k", "padding").expect(0).record["open_failures"]
 
 
+@pytest.mark.slow_tier
 def test_diagnose_finds_the_sizes_that_fail(project):
     with_suite(project).tests("""
         from kernels import *

@@ -144,6 +144,7 @@ def test_verdicts(suite):
     assert junit.find(".//testcase[@name='test_huge']/skipped") is not None
 
 
+@pytest.mark.slow_tier
 def test_arch_chooses_the_targets_in_cold_workers_too(suite):
     args = ["--arch", "9.0", "--start-method=spawn", "-k", "checks_nothing or blackwell", "-n", "1"]
     github = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(suite.path / "summary.md")}
@@ -152,6 +153,7 @@ def test_arch_chooses_the_targets_in_cold_workers_too(suite):
     assert ran.record["arch"] == ["sm_90"]
 
 
+@pytest.mark.slow_tier
 def test_a_missing_compiler_is_one_message(project):
     # The compiler's wheels count only when their versions agree.
     project.write("site/nvidia_nvvm-1.0.dist-info/METADATA", "Name: nvidia-nvvm\nVersion: 1.0")

@@ -133,6 +133,7 @@ def test_cpu_paths_other_skips_and_unselected_tests_are_not(job, selection):
     job.run("-n", "1", *selection.split("=")).expect(0, passed=1, skipped=3)
 
 
+@pytest.mark.slow_tier
 def test_nor_is_a_job_that_expects_none(job):
     job.tests("@pytest.mark.gpu\ndef test_a(): pass")
     for env in ({"CI": "false"}, {"CUDA_VISIBLE_DEVICES": ""}, {"CUDA_VISIBLE_DEVICES": "-1"}):

@@ -90,6 +90,7 @@ def with_a_helper(tmp_path_factory):
 
 
 @pytest.mark.parametrize("options", [[], ["--compile-only", "--arch=sm_90", "--no-compile-cache"]])
+@pytest.mark.slow_tier
 def test_a_helper_process_that_keeps_its_errors_to_itself(with_a_helper, options):
     ran = with_a_helper.run("-n", "1", *options).expect(1)
     assert ran.outcomes == {

@@ -53,7 +53,7 @@ def test_no_color(project):
 
 
 def test_a_pipe_gets_plain_lines_that_fit_80_columns(project):
-    ran = project.tests("def test_a(): assert False").run().expect(1)
+    ran = project.tests("def test_a(): assert False").run("--arch=sm_90").expect(1)
     assert "\x1b" not in ran.output
     lines = set(ran.output.splitlines()) - set(ran.repro_lines)
     assert max(len(line) for line in lines if "tileiras" not in line) <= 80

@@ -70,6 +70,7 @@ def test_each_planned_fault_fails_its_own_test_and_no_other(on_gpus):
     assert not ran.record["problems"]
 
 
+@pytest.mark.slow_tier
 def test_kills_at_any_moment_blame_only_the_test_under_way(on_gpus):
     project = on_gpus().tests(SUITE).write("plan.json", "{}").write("conftest.py", ASSASSIN)
     ran = project.run("-n", "3").expect(1)

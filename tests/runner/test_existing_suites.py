@@ -122,7 +122,7 @@ def test_outcomes_causes_and_junit(project):
 
     def verdicts(file):
         cases = ElementTree.fromstring(project.read(file)).iter("testcase")
-        return {case.get("name"): {child.tag for child in case} for case in cases}
+        return {case.get("name"): {child.tag for child in case} - {"properties"} for case in cases}
 
     assert verdicts("ours.xml") == verdicts("theirs.xml")
 

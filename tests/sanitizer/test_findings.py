@@ -14,6 +14,7 @@ def headlines(ran):
     return {name: ran.tests[name]["message"].partition("\n")[0] for name in ran.causes}
 
 
+@pytest.mark.slow_tier
 def test_a_finding_that_kills_the_context_fails_its_test_however_that_ends(with_stand_in):
     project = with_stand_in.tests(
         """

@@ -35,6 +35,7 @@ def test_a_sound_run_is_green_and_leaves_no_daemon(with_real_sanitizer, tool):
     """).run("-n", "1", "--sanitize", tool).expect(0, passed=3)
 
 
+@pytest.mark.slow_tier
 def test_crashes_and_hangs_are_told_as_without_it(with_real_sanitizer):
     project = with_real_sanitizer.tests("""
         import ctypes
@@ -58,6 +59,7 @@ def test_crashes_and_hangs_are_told_as_without_it(with_real_sanitizer):
 
 
 @pytest.mark.usefixtures("two_workers")
+@pytest.mark.slow_tier
 def test_stopping_at_a_failure_interrupts_the_test_under_way(with_real_sanitizer):
     fails = (
         "def test_fails():\n    while not os.path.exists('waiting'): time.sleep(0.01)\n    1 / 0"
@@ -68,6 +70,7 @@ def test_stopping_at_a_failure_interrupts_the_test_under_way(with_real_sanitizer
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 2), (signal.SIGKILL, -9)])
+@pytest.mark.slow_tier
 def test_a_signal_to_the_command_ends_everything(with_real_sanitizer, number, code):
     project = with_real_sanitizer.tests(WAITS)
     command = project.start([*GPUTEST, "run", "-n", "1", "--sanitize=memcheck"])
@@ -78,6 +81,7 @@ def test_a_signal_to_the_command_ends_everything(with_real_sanitizer, number, co
     wait_until(lambda: not project.processes())
 
 
+@pytest.mark.slow_tier
 def test_a_sanitizer_that_dies_fails_the_test_under_way(with_real_sanitizer):
     project = with_real_sanitizer.tests(WAITS + "def test_next(): pass")
     command = project.start([*GPUTEST, "run", "-n", "1", "--sanitize=memcheck"])
@@ -90,6 +94,7 @@ def test_a_sanitizer_that_dies_fails_the_test_under_way(with_real_sanitizer):
     assert "compute-sanitizer was killed by SIGKILL" in ran.output
 
 
+@pytest.mark.slow_tier
 def test_a_sanitizer_that_never_attaches_gives_no_green(with_real_sanitizer):
     project = with_real_sanitizer.tests("import device\ndef test_a(): device.launch()")
     assert "did not attach" in project.run("-n", "1", "--sanitize=memcheck").expect(1).output

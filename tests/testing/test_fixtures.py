@@ -59,6 +59,7 @@ def test_working_libraries(tmp_path):
     ],
     ids=["raises", "crashes"],
 )
+@pytest.mark.slow_tier
 def test_missing_cupy_skips_and_broken_numba_xfails(tmp_path, numba, reason):
     output = run_pytest(tmp_path, cupy="raise ModuleNotFoundError('cupy')", numba=numba)
     assert "needs cupy" in output

@@ -22,6 +22,7 @@ def write_example(folder):
             file.write(block)
 
 
+@pytest.mark.slow_tier
 def test_the_example_runs(tmp_path):
     write_example(tmp_path)
     folders = {"GPUTEST_STATE_DIR": tmp_path / ".state", "GPUTEST_CACHE_DIR": tmp_path / ".cache"}

@@ -37,16 +37,17 @@ def test_the_page_lists_every_private_name_in_the_files_that_hold_them():
 
 @pytest.fixture(autouse=True, scope="module")
 def everywhere(request):
-    return pytest_names.is_autouse(request._fixturedef)
+    pass
 
 
 @pytest.mark.parametrize("size", [4])
 @pytest.mark.parametrize("dtype", ["f16"])
-def test_pytests_objects_still_have_their_fields(request, everywhere, dtype, size):
-    assert everywhere
+def test_pytests_objects_still_have_their_fields(request, dtype, size):
+    assert "everywhere" in pytest_names.autouse_names_of(request.node)
     assert list(pytest_names.ids_by_axis(request.node)) == ["f16", "4"]
-    assert pytest_names.option_takes_value(request.config, "-k")
-    assert not pytest_names.option_takes_value(request.config, "-x")
+    assert pytest_names.actions_of(pytest_names.parser_of(request.config))["-x"].nargs == 0
+    assert pytest_names.option_dest(pytest_names.parser_of(request.config), "-k") == "keyword"
+    assert pytest_names.raises_context()[1] in dir(pytest.raises(ValueError))
     assert [each.argname for each in pytest_names.wider_fixtures_of(request.node)] == ["everywhere"]
     assert pytest_names.ini_types(pytest_names.parser_of(request.config))["testpaths"] == "args"
     assert pytest_names.ini_setting(request.config, "testpaths") == ["tests"]

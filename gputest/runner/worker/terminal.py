@@ -5,6 +5,7 @@ from typing import Any
 
 import pytest
 
+from gputest.debug import swallow
 from gputest.private import pytest_names
 from gputest.runner.protocol.names import REPORTER_BEFORE_TESTS, REPORTER_FOR_EACH_TEST
 
@@ -20,6 +21,13 @@ class WorkerTerminal:
             pytest_names.show_no_percentages(reporter)
         if not config.getoption("setupshow", False):  # Its lines are woven into the reporter's.
             pytest_names.silence(config, REPORTER_FOR_EACH_TEST)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self) -> Generator[None, Any, Any]:
+        """Such hooks are written for the controller. xdist never hears of their errors here."""
+        with swallow(Exception):
+            return (yield)
+        return []
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, Any]:

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.usefixtures("torch_at_hand")
 ROWS = ("sum", "prefix_sum", "q6k", "attention_forward", "attention_backward", "cholesky")
 
 
+@pytest.mark.slow_tier
 def test_every_row_compiles_for_hopper_and_blackwell_and_has_its_peers(bench):
     ran = bench("--bundled", "--compile-only", "-n", "1", "-k", "headline")
     ran.expect(0)

@@ -127,6 +127,7 @@ def test_only_a_benchmark_that_passes_has_figures(suite, bench):
     assert "assert (1 + 1) == 3" in suite.repeat(line).expect(1, failed=1).output
 
 
+@pytest.mark.slow_tier
 def test_plain_pytest_times_the_gpu_too(suite):
     suite.write("bench_scale.py", SCALE)
     options = ("-o", "python_functions=bench_", "-k", "S-cutile", "--benchmark-json=b.json")

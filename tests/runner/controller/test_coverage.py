@@ -76,6 +76,7 @@ def test_forked_workers_measure_what_xdists_do(project, options):
 
 
 @pytest.mark.parametrize("source", ["--cov=lib", "--cov"])
+@pytest.mark.slow_tier
 def test_the_import_of_a_preloaded_module_is_measured(project, source):
     project.write("gputest.toml", 'preload = ["lib.ops", "lib.for_conftest"]')
     project.write(".coveragerc", "[run]\nomit = */gputest/*")  # It may be installed editable.
@@ -85,11 +86,13 @@ def test_the_import_of_a_preloaded_module_is_measured(project, source):
     assert "coverage sees the import of lib" in ran.output
 
 
+@pytest.mark.slow_tier
 def test_preloading_what_is_not_measured_keeps_workers_warm(project):
     project.write("gputest.toml", 'preload = ["numpy"]')
     assert "cold" not in project.run("--cov").expect(0).output
 
 
+@pytest.mark.slow_tier
 def test_a_replacement_worker_erases_nothing(project):
     expected = under_xdist(project, "--cov=lib", "--cov-branch")
     flaky = "def test_twice(): assert os.environ['PYTEST_XDIST_WORKER'] != 'gw0'"
@@ -109,6 +112,7 @@ def test_a_crash_loses_only_its_own_test(project, options):
     assert "lacks the last test" in ran.output and "failed workers" not in ran.output
 
 
+@pytest.mark.slow_tier
 def test_a_whole_run_is_held_to_the_threshold_but_compiling_is_not(project):
     project.write("pytest.ini", "[pytest]\naddopts = --cov=lib --cov-fail-under=99")
     assert "FAIL Required test coverage of 99%" in project.run().expect(1, passed=5).output

@@ -67,6 +67,12 @@ class Run:
     def collected(self, worker, description):
         pass
 
+    def own_scheduler(self, selection):
+        return None
+
+    def crashed(self, result):
+        return False
+
     def concluded(self, result, phases):
         pass
 

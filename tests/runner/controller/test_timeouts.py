@@ -50,12 +50,14 @@ def test_a_mark_outranks_the_lane(project):
     assert "after 0.5 s" in ran.tests["test_by_mark"]["message"]
 
 
+@pytest.mark.slow_tier
 def test_pytest_timeouts_setting_applies_and_zero_turns_it_off(project):
     project.write("pytest.ini", "[pytest]\ntimeout = 0.3").tests("def test_a(): time.sleep(1.5)")
     assert project.run().causes == {"test_a": "timeout"}
     project.run("--timeout", "0").expect(0, passed=1)
 
 
+@pytest.mark.slow_tier
 def test_a_stopped_worker_is_a_timeout(project):
     project.tests("def test_a(): os.kill(os.getpid(), signal.SIGSTOP)")
     assert project.run("--timeout=0.5").causes == {"test_a": "timeout"}

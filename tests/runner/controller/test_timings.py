@@ -188,6 +188,7 @@ def test_what_a_worker_pays_once_asks_for_no_more_workers():
 
 
 @pytest.mark.skipif(available_cores() < 2, reason="needs two cores")
+@pytest.mark.slow_tier
 def test_a_small_run_gets_one_worker_and_more_when_it_turns_out_long(project):
     project.tests("""
         @pytest.mark.parametrize("i", range(4))

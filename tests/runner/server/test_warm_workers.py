@@ -116,6 +116,7 @@ def test_a_checkout_of_cutile_is_tested_in_place_of_the_installed_one(project):
     assert project.run().expect(1, failed=1).causes == {"test_a": "assertion"}
 
 
+@pytest.mark.slow_tier
 def test_what_cannot_matter_leaves_workers_warm(project):
     project.write("torch/test_in_a_folder_of_that_name.py", "def test_b(): pass")
     project.tests("""

@@ -73,6 +73,7 @@ def test_a_sticky_error_is_known_by_its_words_alone(project):
     assert project.run().expect(1, failed=1, passed=39).causes == {"test_kernel[2]": "device_fault"}
 
 
+@pytest.mark.slow_tier
 def test_a_kernel_that_never_ends_times_out_its_own_test(on_gpus):
     project = on_gpus().tests("def test_spins(): device.launch(device.ENDLESS)" + SOUND)
     assert project.run("-n", "1", "--timeout=2").causes == {"test_spins": "timeout"}

@@ -58,6 +58,7 @@ def test_workers_that_set_the_drivers_variables_or_fork_start_cuda_themselves(on
     assert not project.run().expect(0, passed=1).record["notes"]
 
 
+@pytest.mark.slow_tier
 def test_workers_take_turns_for_contexts_and_wait_before_the_file_that_needs_one(on_gpus):
     project = on_gpus().write("gputest.toml", "preload = []\nseed_inputs = false")
     project.write("torch.py", TORCH_ON_THE_FAKE_DRIVER)
