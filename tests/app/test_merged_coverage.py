@@ -98,6 +98,7 @@ def test_a_file_that_the_total_leaves_out_is_named(project, shards):
     assert "Couldn't parse" in ran.output and "__init__.py" in ran.output
 
 
+@pytest.mark.slow_tier
 def test_shards_at_once_in_one_folder_keep_their_own_data(project):
     """The second starts and ends while the first is under way."""
     fill(project).write(

@@ -44,6 +44,7 @@ def starting(project):
     return write
 
 
+@pytest.mark.slow_tier
 def test_a_childs_kernel_is_found_again_after_a_move_and_by_a_cold_worker(starting):
     project = starting()
     assert built_and_hit(project.run()) == (1, 0)

@@ -58,6 +58,7 @@ def test_a_hit_writes_nothing_and_a_damaged_entry_is_rebuilt(project):
     assert built_and_hit(project.run()) == (0, 1)
 
 
+@pytest.mark.slow_tier
 def test_asserts_and_repro_are_built_with_true_positions(project):
     project.tests(LAUNCHES + "\ndef test_b(): kernel.launch(kernel.checked)")
     assert built_and_hit(project.run()) == (2, 0)

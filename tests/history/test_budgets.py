@@ -106,6 +106,7 @@ def timed(project):
     return project
 
 
+@pytest.mark.slow_tier
 def test_what_does_not_fit_is_deselected_and_the_record_replays(timed):
     assert len(timed.listed("--budget=5m")) == 4
     ran = timed.run("--budget=5m", "--junitxml=out.xml").expect(1, passed=3, failed=1)

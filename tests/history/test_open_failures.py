@@ -71,6 +71,7 @@ def test_a_merge_can_require_those_that_the_shards_did_not_know_of(on_gpus):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow_tier
 def test_a_run_that_is_ended_after_a_failure_leaves_it_open(project, number):
     project.tests(SUITE + "def test_waits(): time.sleep(1000)", "test_a.py")
     process = project.start([*GPUTEST, "run", "-n", "1"], env=in_ci(DRAWS_IT))

@@ -113,6 +113,7 @@ def test_a_child_that_dies_unheard(project):
     assert ran.outcomes == {"test_of_no_gpu": "skipped", "test_of_a_bug": "failed"}
 
 
+@pytest.mark.slow_tier
 def test_the_tuner_which_catches_the_drivers_errors(project):
     ran = project.tests(WITH_THE_TUNER).run("--compile-only", "--arch=sm_90").expect(1)
     assert ran.outcomes == {

@@ -54,6 +54,7 @@ def test_every_way_of_running_draws_the_same_sample(project):
     assert passed_under_pytest(plain) == set(sample)
 
 
+@pytest.mark.slow_tier
 def test_plain_xdist_agrees_on_a_seed_and_prints_it(project):
     plain = project.tests(GRID).pytest("-n", "3", "-rA").expect(0)
     seed = re.search(r"--sample-seed (\d+)", plain.output)[1]

@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 COUNT = 2000
 FAULTS = {"kill": "crash", "abort": "crash", "hang": "timeout", "poison": "device_fault"}
 

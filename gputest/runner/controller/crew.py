@@ -15,6 +15,8 @@ from gputest.runner.controller.watchdog import Watchdog
 from gputest.runner.protocol import messages
 from gputest.runner.protocol.files import Remains
 
+_LONG_RUNNING = 60.0
+
 
 class Workers(Protocol):
     """The processes themselves."""
@@ -55,6 +57,17 @@ class RunningTest:
     #: By the real clock, for the record.
     began_at: float = field(default_factory=time.monotonic)
 
+    @property
+    def limit(self) -> float:
+        return self.began.call_limit or self.began.limit
+
+    def due_notice(self, now: float) -> float:
+        """The seconds to tell of, if it is time to say that it runs long. Else 0."""
+        if not (seconds := self.notice_at) or now - self.since < seconds:
+            return 0.0
+        self.notice_at += max(seconds, _LONG_RUNNING)
+        return seconds
+
 
 @dataclass
 class Worker:
@@ -80,6 +93,13 @@ class Worker:
     broken: bool = False
     fixture_seed: int = 0
     used_fixture_seed: bool = False
+
+    def begin(self, began: messages.TestBegan, now: float) -> None:
+        self.waiting.popleft()
+        test = self.running = RunningTest(began, now, self.demand, rest_of_unit=len(self.waiting))
+        test.notice_at = min(_LONG_RUNNING, test.limit / 2) if test.limit else _LONG_RUNNING
+        self.tests_run += 1
+        self.watchdog.allow(began.limit, now)
 
     def allow_phase(self, when: str, now: float) -> None:
         """Starts the phase's own limit, if the test function has one apart."""

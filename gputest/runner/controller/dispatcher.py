@@ -1,7 +1,6 @@
 """The one owner of a run's state. It hears from workers and the clock, and tells what happened."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 from gputest.debug import log
 from gputest.errors import ExitCode
@@ -13,33 +12,19 @@ from gputest.quantities import format_size
 from gputest.records import events
 from gputest.records.model import Cause, Mode, Problem, ProblemKind, Result
 from gputest.runner.controller import results
+from gputest.runner.controller.audience import Audience
 from gputest.runner.controller.collection import Collection
 from gputest.runner.controller.crew import Crew, RunningTest, Stage, Worker, Workers
 from gputest.runner.controller.placement import Placement
 from gputest.runner.controller.schedule import Schedule
-from gputest.runner.controller.scheduling.units import Source
 from gputest.runner.controller.subset import narrowed
 from gputest.runner.protocol import messages
 
 #: How long tests that are under way may go on after the run is stopped.
 _FINISH_GRACE = 1.0
 _SIGNAL_GRACE = 2.2
-_LONG_RUNNING = 60.0
 _EXCUSED_SHUTDOWN = 10.0
 _UNWINDING = 60.0
-
-
-class Audience(Protocol):
-    def emit(self, event: events.Event) -> None: ...
-
-    def collected(self, worker: str, description: messages.Described) -> None: ...
-
-    def own_scheduler(self, selection: events.TestsSelected) -> Source | None: ...
-
-    def crashed(self, result: Result) -> bool:
-        """Returns whether a plugin wants the test run again."""
-
-    def concluded(self, result: Result, phases: Sequence[messages.PhaseEnded]) -> None: ...
 
 
 class Dispatcher:
@@ -134,11 +119,8 @@ class Dispatcher:
                 self.exited(worker.name, -9)
 
     def _watch_test(self, worker: Worker, test: RunningTest, now: float) -> None:
-        seconds = now - test.since
-        if test.notice_at and seconds >= test.notice_at:
-            limit = test.began.call_limit or test.began.limit
-            self._emit(events.TestRunsLong(worker.name, test.began.nodeid, test.notice_at, limit))
-            test.notice_at += max(test.notice_at, _LONG_RUNNING)
+        if seconds := test.due_notice(now):
+            self._emit(events.TestRunsLong(worker.name, test.began.nodeid, seconds, test.limit))
         if self._workers.output_size(worker.name) > MAX_OUTPUT:
             what = f"was killed for writing more than {format_size(MAX_OUTPUT)} of output"
             worker.watchdog.condemn(Cause.CRASH, what, now)
@@ -296,14 +278,9 @@ class Dispatcher:
             worker.watchdog.spare()
 
     def _test_began(self, worker: Worker, began: messages.TestBegan) -> None:
-        now, limit = self._clock(), began.call_limit or began.limit
-        worker.waiting.popleft()
-        notice_at = min(_LONG_RUNNING, limit / 2) if limit else _LONG_RUNNING
-        worker.running = RunningTest(began, now, worker.demand, [], notice_at, len(worker.waiting))
-        worker.tests_run += 1
+        worker.begin(began, self._clock())
         if worker.tests_run == 1:
             self._collection.note_good_start()
-        worker.watchdog.allow(began.limit, now)
         self._emit(events.TestStarted(worker.name, began.nodeid))
 
     def _phase_ended(self, worker: Worker, test: RunningTest, phase: messages.PhaseEnded) -> None:

@@ -23,6 +23,7 @@ def test_every_row_compiles_for_hopper_and_blackwell_and_has_its_peers(bench):
     assert ran.record["deselected"] == {"filter": 2 * len(ran.outcomes)}
 
 
+@pytest.mark.slow_tier
 def test_the_example_in_the_manual_compiles(project, bench):
     page = (Path(__file__).parents[3] / "docs/how-to/benchmarks.md").read_text(encoding="utf-8")
     for name, source in re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL):

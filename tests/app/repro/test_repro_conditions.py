@@ -14,6 +14,7 @@ def record_of(*tests, **fields):
     return Record(seed=1, lane="all", arch=[], gpu=False, tests=list(tests), **fields)
 
 
+@pytest.mark.slow_tier
 def test_the_start_method_threads_and_variables_come_back(project):
     project.env.pop("OMP_NUM_THREADS", None)
     project.tests("""

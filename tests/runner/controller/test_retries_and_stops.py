@@ -67,6 +67,7 @@ def test_maxfail_counts_crashes(project):
     assert project.read("out.xml").count('message="Not run') == 5
 
 
+@pytest.mark.slow_tier
 def test_a_stop_does_not_wait_for_long_tests(project):
     waits = """
 def test_fails():
