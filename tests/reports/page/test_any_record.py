@@ -66,7 +66,8 @@ def test_every_text_in_a_record_stays_text(show, record):
             return {name: spoiled(each, name) for name, each in value.items()}
         if isinstance(value, list):
             return list(map(spoiled, value))
-        is_free = isinstance(value, str) and key not in ("outcome", "cause", "verdict", "way")
+        choices = "outcome", "cause", "verdict", "way", "mode", "command", "check"
+        is_free = isinstance(value, str) and key not in choices
         return value + ODD if is_free else value
 
     record = spoiled(record | FINDINGS)
