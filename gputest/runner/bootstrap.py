@@ -9,6 +9,7 @@ from gputest.plan import Plan
 from gputest.plugin import entry
 from gputest.plugin.settings import PLAN
 from gputest.private import pytest_names
+from gputest.records.model import Command
 
 
 class Bootstrap:
@@ -31,6 +32,8 @@ class Bootstrap:
     def pytest_configure(self, config: pytest.Config) -> None:
         if getattr(config.option, "randomly_seed", None) == "default":
             config.option.randomly_seed = self._plan.seed % 2**32  # pytest-randomly's.
+        if self._plan.command is not Command.BENCH and hasattr(config.option, "benchmark_disable"):
+            config.option.benchmark_disable = True  # As under xdist, where 5.1 warns of it.
         # What the command took for a path has turned out to be an option's value.
         if self._plan.suite_paths and not config.option.file_or_dir:
             config.args = list(self._plan.suite_paths)

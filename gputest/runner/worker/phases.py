@@ -105,7 +105,7 @@ class PhaseWriter:
                 :_MAX_HEADLINE
             ]
         elif hasattr(report, "wasxfail"):
-            phase.headline = str(report.wasxfail)[:_MAX_HEADLINE]
+            phase.headline = str(report.wasxfail).removeprefix("reason: ")[:_MAX_HEADLINE]
         elif report.skipped:
             phase.headline = output.clip(outcomes.skip_reason(report), output.MAX_OUTPUT_KEPT)
         return phase
