@@ -90,6 +90,7 @@ def pytest_itemcollected(item):
     """Of a parametrized test that starts commands for each case, the default tier has the first."""
     definitions = item._fixtureinfo.name2fixturedefs.get("project", ())
     starts_commands = any(each.scope == "function" for each in definitions)
+    starts_commands &= item.path.parent.name != "on_gpu"  # They are asked for by name.
     test = item.parent.nodeid, item.originalname
     is_a_variant = starts_commands and _FIRST_CASES.setdefault(test, item.name) != item.name
     if is_a_variant or SLOW_FIXTURES.intersection(item.fixturenames):

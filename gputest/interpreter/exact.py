@@ -54,7 +54,8 @@ def multiply_add(left: Data, right: Data, addend: Data, form: Format, mode: Roun
         near = _fused(*np.broadcast_arrays(left, right, addend, product))
         result = _redirected(near, mode, lambda a, b, c: a * b + c, left, right, addend)
         if mode is Rounding.DOWN:
-            cancels = (result == 0) & (np.signbit(product) | np.signbit(addend))
+            above = multiply_add(left, right, addend, form, Rounding.UP)
+            cancels = (result == 0) & (above == 0) & (np.signbit(product) | np.signbit(addend))
             result = np.where(cancels, -0.0, result)
         return result
     if mode is not Rounding.NEAREST_EVEN or form is not F32:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from gputest.debug import swallow
 from gputest.private import torch_names
 
 _FUNCTIONS = (
     *("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "exp2", "log", "log2"),
-    *("sqrt", "rsqrt", "pow", "atan2"),
+    *("rsqrt", "pow", "atan2"),
 )
 
 
@@ -37,4 +38,14 @@ def as_on_a_gpu(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     if name in ("mm", "bmm", "addmm", "baddbmm") and (wide := kwargs.pop("out_dtype", None)):
         computed = torch.promote_types(wide, torch.float32)
         return func(*(each.to(computed) for each in args), **kwargs).to(wide)
-    return func(*args, **kwargs)
+    result = func(*args, **kwargs)
+    if name == "sqrt" and args and not kwargs and type(result) is torch.Tensor:
+        _round_correctly(result, args[0])
+    return result
+
+
+def _round_correctly(root: torch.Tensor, of: torch.Tensor) -> None:
+    """A GPU's square root is, and that of torch on the host is not. Autograd sees no write."""
+    if root.dtype in (torch.float32, torch.float64) and of.layout is torch.strided:
+        with np.errstate(invalid="ignore"), swallow(RuntimeError):  # As within `vmap`.
+            np.sqrt(of.detach().to(root.dtype).numpy(), out=root.detach().numpy())

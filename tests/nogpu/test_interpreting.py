@@ -59,6 +59,10 @@ from kernels import *
 
 def test_right(): assert scaled(ones(40), 2.0).tolist() == [2.0] * 40
 def test_wrong(): torch.testing.assert_close(scaled(ones(), 2.0), ones() * 3)
+def test_torch_rounds_as_on_a_gpu():
+    x = torch.full((64,), 0.5, dtype=torch.float64, device="cuda", requires_grad=True)
+    (root := x.sqrt()).sum().backward()
+    assert root[0].item() == 0.5**0.5
 def test_host(): assert 1 + 1 == 2
 
 def test_streams_and_events():
@@ -162,7 +166,7 @@ def ran(shared):
     "name",
     [
         *("right", "streams_and_events", "autograd", "tuner", "child", "blackwell"),
-        *("asks_first", "padding", "unwritten", "written_by_torch"),
+        *("asks_first", "padding", "unwritten", "written_by_torch", "torch_rounds_as_on_a_gpu"),
     ],
 )
 def test_a_good_test_is_interpreted(ran, name):

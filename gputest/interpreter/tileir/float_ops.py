@@ -1,7 +1,6 @@
 """Arithmetic on floats, and conversions to and from them."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -68,11 +67,10 @@ def _spend_on(group: Group, form: Format, mode: Rounding, tiles: tuple[Tile, ...
 @handles(*_BASIC)
 def _basic(op: Op, group: Group, *tiles: Tile) -> Tile:
     form, mode, numbers = op.types[0].form, _mode_of(op), _numbers(op, tiles)
-    nearest: Any
     nearest, directed = _BASIC[op.name]
     if mode is Rounding.NEAREST_EVEN:
         # f32 has bits enough that a narrower result is right, though it is rounded twice.
-        data = rounded(group.run.routines.get(op.name, nearest)(*numbers), form)
+        data = rounded(nearest(*numbers), form)
     else:
         _spend_on(group, form, mode, tiles)
         data = directed(*numbers, form, mode)
@@ -163,9 +161,10 @@ def _from_integers(op: Op, group: Group, tile: Tile) -> Tile:
 def _to_integers(op: Op, group: Group, tile: Tile) -> Tile:
     """What does not fit is undefined. It saturates here, as a GPU's conversions do."""
     form, signed = op.types[0].form, op.attributes["signed"]
-    data = widened(tile.data, op.operand_types[0].form).astype(np.float64)
-    if form is I1:
-        return Tile(data != 0, tile.doubt)
+    source = op.operand_types[0].form
+    data = widened(tile.data, source).astype(np.float64)
+    if form is I1:  # A GPU looks at the bits of fp8, so that its negative zero is true.
+        return Tile((tile.data.view(np.uint8) if source.bits == 8 else data) != 0, tile.doubt)
     data = np.trunc(data)
     bits = form.bits if "saturating" in op.attributes else max(form.bits, 16)
     low, high = (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
