@@ -1,6 +1,7 @@
 """Every private name of pytest that gputest uses, in each release from 8.2 on."""
 
 import argparse
+import ast
 import contextlib
 import functools
 import io
@@ -13,6 +14,7 @@ from typing import Any
 
 import pytest
 from _pytest import cacheprovider, capture, junitxml, runner, skipping
+from _pytest.assertion import rewrite
 from _pytest.assertion.rewrite import AssertionRewritingHook
 from _pytest.config import ConftestImportFailure, _prepareconfig
 from _pytest.mark import MarkMatcher
@@ -20,6 +22,7 @@ from _pytest.mark.expression import Expression
 
 from gputest.debug import log_swallowed
 from gputest.nodeids import as_utf8
+from gputest.requirements import is_older
 
 
 def parser_of(config: pytest.Config) -> pytest.Parser:
@@ -69,6 +72,30 @@ def allow_early_imports(modules: Collection[str]) -> None:
             warn(self, name)
 
     AssertionRewritingHook._warn_already_imported = warn_unless_preloaded  # type: ignore[method-assign]
+
+
+def keep_positions_in_asserts() -> None:
+    """Older releases give each part of a rewritten `assert` the position of the whole."""
+    if not is_older(pytest.__version__, "8.4"):
+        return
+    module: Any = rewrite
+    visit = module.AssertionRewriter.visit
+
+    def without_a_position(node: ast.AST) -> Iterator[ast.AST]:
+        return (each for each in ast.walk(node) if getattr(each, "lineno", None) is None)
+
+    def visit_and_place(rewriter: Any, node: ast.AST) -> Any:
+        if not isinstance(node, ast.expr):
+            return visit(rewriter, node)
+        statements, count = rewriter.statements, len(rewriter.statements)
+        result = visit(rewriter, node)
+        for statement in statements[count:]:
+            for each in without_a_position(statement):
+                ast.copy_location(each, node)
+        return result
+
+    module.AssertionRewriter.visit, module.traverse_node = visit_and_place, without_a_position
+    module.PYC_TAIL = f".gputest{module.PYC_TAIL}"  # Apart from what plain pytest has rewritten.
 
 
 def mark_filter(expression: str) -> Callable[[pytest.Item], bool]:

@@ -88,6 +88,7 @@ def serve(lifeline_file: int) -> None:
 def _dry_run(plan: Plan) -> DryRun | None:
     if plan.machine.mode is Mode.GPU:
         return None
+    pytest_names.keep_positions_in_asserts()  # They show which part needed a kernel's values.
     machine = plan.machine
     interprets = machine.mode is Mode.INTERPRET
     dry_run = DryRun(machine.archs, machine.pretends, interprets, plan.interpret_budget)
