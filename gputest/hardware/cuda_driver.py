@@ -7,6 +7,9 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
+
+# By name, out of reach of a test that patches these modules.
+from ctypes import CDLL
 from time import monotonic
 
 UNUSABLE_ADVICE = "Check it with nvidia-smi; it may need a reset."
@@ -17,9 +20,9 @@ _OUT_OF_MEMORY, _NOT_INITIALIZED = 2, 3
 _CAPTURE_ERRORS = range(900, 909)
 
 
-def _loaded_driver() -> ctypes.CDLL | None:
+def _loaded_driver() -> CDLL | None:
     try:
-        return ctypes.CDLL(_LIBRARY, mode=os.RTLD_NOLOAD)
+        return CDLL(_LIBRARY, mode=os.RTLD_NOLOAD)
     except OSError:
         return None
 
@@ -38,7 +41,7 @@ class Contexts:
         # Looking for the driver costs as much as an empty test. No context is made this fast.
         self._interval = 0.0 if gpu_expected else 0.02
         self._next_look = 0.0
-        self._driver: ctypes.CDLL | None = None
+        self._driver: CDLL | None = None
         self._maker: threading.Thread | None = None
         self._is_in_the_driver = False
         self.found_one = False
@@ -76,7 +79,7 @@ class Contexts:
         return None
 
 
-def _synchronise_each(driver: ctypes.CDLL) -> Iterator[int]:
+def _synchronise_each(driver: CDLL) -> Iterator[int]:
     count, current = ctypes.c_int(), ctypes.c_void_p()
     if driver.cuDeviceGetCount(ctypes.byref(count)):
         return
@@ -97,7 +100,7 @@ def _synchronise_each(driver: ctypes.CDLL) -> Iterator[int]:
         yield status
 
 
-def _error_text(driver: ctypes.CDLL, status: int) -> str:
+def _error_text(driver: CDLL, status: int) -> str:
     name, text = ctypes.c_char_p(), ctypes.c_char_p()
     driver.cuGetErrorName(status, ctypes.byref(name))
     driver.cuGetErrorString(status, ctypes.byref(text))
@@ -109,7 +112,7 @@ def _error_text(driver: ctypes.CDLL, status: int) -> str:
 def make_a_context(try_it: bool = True) -> str | None:
     """The primary one, which every library then shares. Returns the error, if there is one."""
     try:
-        driver = ctypes.CDLL(_LIBRARY)
+        driver = CDLL(_LIBRARY)
     except OSError:
         return None  # With no library to ask, there is no sign of harm.
     context = ctypes.c_void_p()

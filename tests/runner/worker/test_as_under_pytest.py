@@ -127,3 +127,12 @@ def test_a_low_limit_on_open_files_gives_the_right_result_or_a_clear_error(proje
         assert len(project.latest_record()["workers"]) == workers
     else:
         ran.refused("ulimit -n")
+
+
+def test_a_test_may_patch_what_gputest_looks_for_the_driver_with(project):
+    project.tests("""
+        def test_a(monkeypatch):
+            monkeypatch.setattr("ctypes.CDLL", lambda name: 1 / 0)
+            time.sleep(0.05)
+    """)
+    project.run().expect(0, passed=1)
