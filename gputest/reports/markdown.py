@@ -82,7 +82,10 @@ def _facts(record: Record) -> Iterator[str]:
     shard = f", shard {record.shard}" if record.shard else ""
     yield f"{record.command}{shard}: lane {record.lane}, {sampling_of(record)}"
     archs, duration = ", ".join(record.arch), format_duration(record.duration)
-    yield f"{duration} on {archs}" if record.gpu else f"Nothing ran on a GPU (targets: {archs})."
+    if record.gpu:
+        yield f"{duration} on {archs}"
+    elif record.about_gpus:
+        yield f"Nothing ran on a GPU (targets: {archs})."
     if deselected := sum(record.deselected.values()):
         yield f"{plural(deselected, 'case')} deselected"
     yield from filter(None, [record.stop_reason, *record.notes])

@@ -112,7 +112,7 @@ def _notices(record: Record) -> Iterator[tuple[str, str]]:
         if missing := record.counts()[Outcome.NOT_RUN]:
             why.append(f"{plural(missing, 'test')} got no result.")
         yield "This run is incomplete.", " ".join(why)
-    if not record.gpu:
+    if record.about_gpus and not record.gpu:
         targets = " and ".join(map(arch_label, record.arch))
         checked = "the CPU computed their results"
         checked = checked if record.mode is Mode.INTERPRET else "their results are not checked"

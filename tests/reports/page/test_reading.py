@@ -25,7 +25,8 @@ def sheet(page, name):
 
 
 def test_the_header_gives_the_verdict_and_says_that_there_was_no_gpu(show, record):
-    page = show(record | {"commit": "0123456789abcdef" * 2})
+    expect(show(record).locator(".notice")).to_have_count(0)
+    page = show(record | {"commit": "0123456789abcdef" * 2, "about_gpus": True})
     expect(page.locator("h1")).to_have_text("Failed 8 failed, 26 passed, 1 flaky, 1 skipped")
     facts = page.locator("#overview .facts > div").all_text_contents()
     assert facts[:4] == ["Lanefast", "Seed7", "Commit0123456789ab", "GPUnone"]
