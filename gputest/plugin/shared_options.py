@@ -57,7 +57,8 @@ class SharedOptions:
 
     def notice_plugin(self, config: pytest.Config, plugin: object) -> None:
         """Hands a conftest that loads late the options that it defines."""
-        for name in _NAMES:  # pytest 8 gives such a flag no default.
+        # pytest 8 gives such a flag no default.
+        for name in _NAMES if hasattr(plugin, "pytest_addoption") else ():
             if (dest := pytest_names.option_dest(self.parser, name)) and dest not in config.option:
                 setattr(config.option, dest, getattr(self.parser.parse_known_args([]), dest))
         for name in list(self.unclaimed):

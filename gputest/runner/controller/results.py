@@ -40,9 +40,9 @@ def _after_reruns(phases: Sequence[PhaseEnded]) -> Sequence[PhaseEnded]:
     return phases[start:]
 
 
-def _add_details(result: Result, phases: Sequence[PhaseEnded]) -> Sequence[PhaseEnded]:
-    """Returns the phases that decide it."""
-    last_try = _after_reruns(phases)
+def _add_details(
+    result: Result, phases: Sequence[PhaseEnded], last_try: Sequence[PhaseEnded]
+) -> None:
     result.hazards = list(dict.fromkeys(each for phase in phases for each in phase.hazards))
     result.subtests = [phase.subtest for phase in _failures(last_try) if phase.subtest]
     given = defaultdict(list)
@@ -54,14 +54,15 @@ def _add_details(result: Result, phases: Sequence[PhaseEnded]) -> Sequence[Phase
         for each in phases
         if each.is_rerun
     ]
-    return last_try
 
 
 def result_of(nodeid: str, worker: str, phases: Sequence[PhaseEnded]) -> Result | None:
     """None when no phase said how the test went."""
-    if (result := _plain_result(nodeid, worker, _after_reruns(phases))) is None:
+    last_try = _after_reruns(phases)
+    if (result := _plain_result(nodeid, worker, last_try)) is None:
         return None
-    if any(phase.interpreted for phase in _add_details(result, phases)):
+    _add_details(result, phases, last_try)
+    if any(phase.interpreted for phase in last_try):
         result.interpreted = result.outcome.is_bad
         if result.outcome is Outcome.PASSED:
             result.outcome = Outcome.INTERPRETED
@@ -130,7 +131,8 @@ def result_of_death(
     phase: str | None = None,
 ) -> Result:
     """`unwound` are the phases that ended after the test's time was up."""
-    phase, failures = phase or phase_under_way(phases), _failures(_after_reruns(phases))
+    last_try = _after_reruns(phases)
+    phase, failures = phase or phase_under_way(phases), _failures(last_try)
     subject = "The test" if death.cause is Cause.TIMEOUT else "The worker"
     earlier_output = next((each.output for each in reversed([*phases, *unwound])), "")
     unsaid = [each for each in failures if not each.by_sanitizer]  # The remains have the finding.
@@ -143,7 +145,7 @@ def result_of_death(
         cause = Cause.SANITIZER
     duration = round(duration, 6)
     result = Result(nodeid, Outcome.FAILED, cause, worker, duration, message, phase, death.signal)
-    _add_details(result, phases)
+    _add_details(result, phases, last_try)
     return result
 
 
