@@ -68,6 +68,23 @@ def test_a(): device.launch(device.FAULTY if first_time("a") else device.SOUND)
     assert ran.causes == {"test_a": "device_fault"}
 
 
+def test_nor_an_overrun_that_the_interpreter_found(python_sets, torch_at_hand):
+    suite = """
+import cuda.tile as ct, torch
+
+@ct.kernel
+def write(x, at):
+    ct.scatter(x, at, 1.0, check_bounds=False)
+
+@pytest.mark.flaky(reruns=1)
+def test_a():
+    x = torch.zeros(4, device="cuda")
+    ct.launch(torch.cuda.current_stream(), (1,), write, (x, 4 if first_time("a") else 0))
+"""
+    ran = python_sets("plugins").tests(FIRST_TIME + suite).run("--interpret")
+    assert ran.expect(1, failed=1).causes == {"test_a": "sanitizer"}
+
+
 @pytest.mark.parametrize("workers", ["auto", "2"])
 def test_order(python_sets, workers):
     project = python_sets("plugins").tests("""

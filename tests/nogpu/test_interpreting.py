@@ -1,6 +1,5 @@
 """Tests that are written for a GPU, with their kernels in the interpreter."""
 
-import json
 from xml.etree import ElementTree
 
 import pytest
@@ -198,7 +197,7 @@ def test_a_tensor_too_large_for_the_host_keeps_its_place_in_autograd(ran):
     assert result["outcome"] == "compiled" and "stopped" not in result["message"]
 
 
-def test_hazards_reach_the_record_the_summary_and_the_page(shared, ran):
+def test_hazards_reach_the_record_and_the_summary(ran):
     found = {
         name: [(each["kind"], each["file"], each["line"]) for each in test["hazards"]]
         for name, test in ran.tests.items()
@@ -209,8 +208,6 @@ def test_hazards_reach_the_record_the_summary_and_the_page(shared, ran):
         "test_unwritten": [("uninitialized", "kernels.py", 6)],
     }
     assert "HAZARD undefined_padding at kernels.py:10\n  tile = ct.load(" in ran.output
-    shared.write("run.json", json.dumps(ran.record)).command("report", "run.json", "--html=a.html")
-    assert (shared.path / "a.html").stat().st_size
 
 
 def test_junit_has_it_as_a_pass_with_a_property(shared, ran):

@@ -8,7 +8,7 @@ from enum import Enum
 from gputest.processes.output import MAX_TRACEBACK_KEPT, clip
 from gputest.records.model import Attempt, Cause, Outcome, Result
 from gputest.runner.protocol.files import Remains
-from gputest.runner.protocol.messages import PhaseEnded
+from gputest.runner.protocol.messages import BEYOND_RERUNS, PhaseEnded
 
 _MAKE_UP_FOR_A_FAILURE = (Outcome.PASSED, Outcome.XPASSED, Outcome.INTERPRETED, Outcome.COMPILED)
 
@@ -32,7 +32,7 @@ def _tracebacks(failures: Sequence[PhaseEnded]) -> str:
 
 def _after_reruns(phases: Sequence[PhaseEnded]) -> Sequence[PhaseEnded]:
     """The last try's. The teardown of a try that is repeated may or may not be reported."""
-    if any(phase.cause is Cause.DEVICE_FAULT for phase in phases):
+    if any(phase.cause in BEYOND_RERUNS for phase in phases):
         return phases
     start = max((at + 1 for at, phase in enumerate(phases) if phase.is_rerun), default=0)
     if start and start < len(phases) and phases[start].when == "teardown":

@@ -6,6 +6,9 @@ from typing import Any
 from gputest.records.events import CollectionSeen, Measured, TestsSelected
 from gputest.records.model import Cause, CompileCounts, Hazard, Outcome
 
+#: A plugin may run such a test again, but no pass makes up for it.
+BEYOND_RERUNS = (Cause.DEVICE_FAULT, Cause.SANITIZER)
+
 
 @dataclass(frozen=True)
 class Order:

@@ -9,7 +9,7 @@ from gputest.debug import log_swallowed
 from gputest.plugin import outcomes
 from gputest.processes import output
 from gputest.records.model import Cause, Outcome
-from gputest.runner.protocol.messages import FileReport, PhaseEnded
+from gputest.runner.protocol.messages import BEYOND_RERUNS, FileReport, PhaseEnded
 
 _MAX_HEADLINE = 300
 _MAX_DEPTH = 20
@@ -36,7 +36,7 @@ def plain(value: object, depth: int = 0) -> Any:
 
 
 def _outcome_of(report: pytest.TestReport, observed: outcomes.Observation) -> Outcome | None:
-    if report.failed or observed.cause is Cause.DEVICE_FAULT:  # No rerun excuses a fault.
+    if report.failed or observed.cause in BEYOND_RERUNS:
         return Outcome.FAILED
     if observed.compiled:
         return Outcome.COMPILED
@@ -86,7 +86,7 @@ class PhaseWriter:
             duration=report.duration,
             data=self._serialise(report),
             subtest=_subtest_label(report),
-            is_rerun=str(report.outcome) == "rerun" and observed.cause is not Cause.DEVICE_FAULT,
+            is_rerun=str(report.outcome) == "rerun" and observed.cause not in BEYOND_RERUNS,
             properties=tuple(
                 (str(plain(name)), _property_value(value)) for name, value in report.user_properties
             ),

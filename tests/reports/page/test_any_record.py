@@ -191,3 +191,11 @@ def test_a_huge_run_has_a_small_page_that_reaches_every_case(show, record):
     page.keyboard.press("Escape")
     page.fill("#search", "<8999>")
     expect(page.locator("#failures code")).to_contain_text(["'f9.py::test_8999'"])
+
+
+def test_a_hazard_is_announced_and_shown_with_its_source(show, record):
+    hazard = {"kind": "race", "file": "k.py", "line": 7, "source": "ct.store(out, (0,), tile)"}
+    record["tests"].append({"nodeid": "t.py::a", "outcome": "interpreted", "hazards": [hazard]})
+    page = show(record)
+    expect(page.locator(".notice", has_text="1 hazard")).to_contain_text("race at k.py:7")
+    expect(page.locator("#about")).to_contain_text(hazard["source"])
