@@ -171,6 +171,11 @@ class PluginsPrinted:
 
 
 @dataclass(frozen=True)
+class TerminalWanted:
+    """The command answers once it has printed all that came before. Only the supervisor sees it."""
+
+
+@dataclass(frozen=True)
 class RunStopped:
     """The run ends early. `exit_code` is set when the reason brings its own."""
 
@@ -202,6 +207,7 @@ Event = (
     | Noted
     | Warned
     | PluginsPrinted
+    | TerminalWanted
     | RunStopped
     | SessionEnded
 )

@@ -149,6 +149,8 @@ class _Server:
             self._session_ended |= isinstance(event, events.SessionEnded)
             if isinstance(event, events.SessionEnded) and not self._session_started:
                 self._exit_code = event.pytest_exit_code
+            elif isinstance(event, events.TerminalWanted):
+                _send(self._events, None)
             else:
                 self._listener.handle(event)
         return True

@@ -1,6 +1,7 @@
 """What pytest's options for its report ask for."""
 
 import re
+import sys
 
 import pytest
 
@@ -79,3 +80,24 @@ def test_bare_ids_go_back_in_from_a_file(suite):
 def test_a_suite_that_skips_for_want_of_a_gpu_hears_of_it(project):
     ran = project.tests("def test_a(): pytest.skip('CUDA is not there')").run()
     assert "Nothing ran on a GPU" in ran.expect(0).output
+
+
+def test_a_worker_with_the_terminal_waits_for_a_command_that_is_slow_to_print(project):
+    project.write(
+        "slow.py",
+        """
+        import time
+        from gputest.cli.main import main
+        from gputest.reports.screen import Screen
+
+        line = Screen.line
+        Screen.line = lambda *args, **kwargs: (time.sleep(0.05), line(*args, **kwargs))
+        main()
+        """,
+    )
+    project.write("conftest.py", "def pytest_collectstart(): print('<collecting>')")
+    project.tests("def test_a(): print('<a>'); assert 0\ndef test_b(): print('<b>')")
+    output = project.execute([sys.executable, "slow.py", "run", "-s"]).expect(1).output
+    marks = ["seed", "\n<collecting>", "\nTests ", "\n<a>", "\nFAILED", "\n<b>"]
+    places = list(map(output.index, marks))
+    assert places == sorted(places), output

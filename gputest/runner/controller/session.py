@@ -58,6 +58,8 @@ class ControllerSession:
         self._preloaded = preloaded
         self._stack_file = stack_file
         self._outbox: list[events.Event] = []
+        #: Reasons to stop that came while the command was printing.
+        self._overheard: list[News] = []
         self._unfinished: dict[str, None] = {}
         self._problems: list[Problem] = []
         self._stop_reason = "The run ended first."
@@ -82,6 +84,14 @@ class ControllerSession:
             self._outbox.append(events.PluginsPrinted(text))
         batch, self._outbox = self._outbox, []
         self._command.send(batch)
+
+    def _let_the_command_print(self) -> None:
+        """Where a worker has the terminal, its lines would otherwise run into the command's."""
+        if self._interactive:
+            self.emit(events.TerminalWanted())
+            self.flush()
+            while isinstance(reply := self._command.recv(), str):
+                self._overheard.append(reply)
 
     def pytest_addoption(self, parser: pytest.Parser) -> None:
         self._pytests_own = command_line.names_known_to(parser)  # No other plugin is loaded yet.
@@ -196,6 +206,7 @@ class ControllerSession:
             )
         )
         self.flush()
+        self._let_the_command_print()
         self._workers = NodeWorkers(
             config, plan, self._server, self._command, count, self._interactive
         )
@@ -228,6 +239,8 @@ class ControllerSession:
         while not self._dispatcher.is_done:
             for news in self._workers.news(_TICK):
                 self._handle(news)
+            while self._overheard:
+                self._handle(self._overheard.pop())
             if clock() - last_tick >= _TICK:
                 self._dispatcher.tick()
                 if self._own_scheduler is not None:  # It may have found work for an empty seat.
@@ -270,6 +283,7 @@ class ControllerSession:
         for warning in description.warnings:
             self._relay.warning(warning)
         self._announce_collection(worker)
+        self._let_the_command_print()
 
     def own_scheduler(self, selection: events.TestsSelected) -> OwnScheduler | None:
         if self._own_scheduler is None:
@@ -282,6 +296,8 @@ class ControllerSession:
     def concluded(self, result: Result, phases: Sequence[messages.PhaseEnded]) -> None:
         del self._unfinished[result.nodeid]
         self._relay.test(result, phases, self._workers.node(result.worker or ""))
+        if result.outcome.is_bad:  # Its worker waits.
+            self._let_the_command_print()
         session = self._session
         if self._unfinished and (reason := session.shouldfail or session.shouldstop):
             code = ExitCode.FAILED if session.shouldfail else ExitCode.INTERRUPTED
