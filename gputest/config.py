@@ -13,6 +13,7 @@ from typing import Any
 from gputest.errors import UsageError, nearest
 from gputest.hardware.architectures import Arch, parse_arch
 from gputest.quantities import GIB, parse_duration, parse_size
+from gputest.records.picks import Autotune
 from gputest.selection.lanes import BUILT_IN_LANES, Lane
 
 START_METHODS = ("fork", "spawn")
@@ -61,6 +62,7 @@ class Config:
     preload: tuple[str, ...] | None = None
     start_method: str = "fork"
     interpret_budget: int | None = None
+    autotune: str = Autotune.ONCE
     compile_cache: bool = True
     cache_size: int = 2 * GIB
     slurm: SlurmSettings = field(default_factory=SlurmSettings)
@@ -181,10 +183,14 @@ def _one_or_more(parse: Callable[[Any], Any]) -> Callable[[Any], tuple[Any, ...]
     return lambda value: tuple(map(parse, value if isinstance(value, list) else [value]))
 
 
-def _start_method(value: Any) -> str:
-    if value not in START_METHODS:
-        raise UsageError(f'expected "fork" or "spawn", not {value!r}.')
-    return str(value)
+def _one_of(*choices: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if value not in choices:
+            quoted = [f'"{each}"' for each in choices]
+            raise UsageError(f"expected {', '.join(quoted[:-1])} or {quoted[-1]}, not {value!r}.")
+        return str(value)
+
+    return parse
 
 
 def _argument(value: Any) -> str:
@@ -250,7 +256,8 @@ _KEYS: dict[str, Callable[[Any], Any]] = {
     "seed_inputs": _flag,
     "public_options": _one_or_more(_option_name),
     "preload": _one_or_more(_text),
-    "start_method": _start_method,
+    "start_method": _one_of(*START_METHODS),
+    "autotune": _one_of(*Autotune),
     "interpret_budget": _whole_number(1),
     "compile_cache": _flag,
     "cache_size": parse_size,

@@ -9,6 +9,7 @@ from gputest.hardware.architectures import Arch
 from gputest.hardware.devices import PRETENDED_MEMORY, Devices, Gpu
 from gputest.history.timings import Timings, Workload
 from gputest.records.model import Command, Mode
+from gputest.records.picks import Autotune, Pin
 from gputest.selection.budgets import Budget
 from gputest.selection.lanes import Lane
 from gputest.selection.shards import Shard
@@ -127,6 +128,10 @@ class Plan:
     #: In place of `seed` for tests' own inputs: for every test, or by node id.
     input_seed: int | None = None
     input_seeds: Mapping[str, int] = field(default_factory=dict)
+    autotune: Autotune = Autotune.SAMPLE
+    #: Picks that tuners are to make again: in every test, or by node id.
+    pins: tuple[Pin, ...] = ()
+    pins_by_test: Mapping[str, tuple[Pin, ...]] = field(default_factory=dict)
 
     def input_seed_of(self, nodeid: str) -> int | None:
         """None where it is the run's seed."""

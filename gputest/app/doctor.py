@@ -20,6 +20,7 @@ from gputest.records.state import StateFolder
 from gputest.runner.server.preload import is_installed
 from gputest.sanitizer import program as sanitizer
 from gputest.toolchains import registry
+from gputest.toolchains.protocol import Toolchain
 
 DOCTOR_SCHEMA = 1
 
@@ -66,7 +67,8 @@ def examine(archs: tuple[Arch, ...], require_gpu: bool) -> Findings:
         config, checks = Config(Path.cwd()), [Check("Config", str(error), "broken")]
     try:
         machine = find_machine(archs, require_gpu, config)
-        checks += _gpu_checks(machine.devices, can_compile=machine.compiler is not None)
+        can_compile = any(each.find_compiler() for each in registry.TOOLCHAINS)
+        checks += _gpu_checks(machine.devices, can_compile)
     except UsageError as error:
         compiler = registry.DEFAULT.find_compiler()
         machine = Machine(Mode.COMPILE, Devices(), archs or DEFAULT_TARGETS, compiler)
@@ -81,7 +83,11 @@ def examine(archs: tuple[Arch, ...], require_gpu: bool) -> Findings:
 
 def _gpu_checks(devices: Devices, can_compile: bool) -> Iterator[Check]:
     if not devices.gpus:
-        advice = "Runs will only compile kernels." if can_compile else "No kernel can run here."
+        advice = (
+            "Runs will compile kernels, and interpret them."
+            if can_compile
+            else "No kernel can run here."
+        )
         yield Check("GPU", f"none: {devices.why_none}", "missing", advice)
         return
     for gpu in devices.gpus:
@@ -99,6 +105,34 @@ def _gpu_checks(devices: Devices, can_compile: bool) -> Iterator[Check]:
 
 
 def _compiler_checks(machine: Machine) -> Iterator[Check]:
+    others = {
+        each: each.find_compiler() for each in registry.TOOLCHAINS if each != registry.DEFAULT
+    }
+    if is_installed(registry.DEFAULT.library) or not any(others.values()):
+        yield from _cutile_checks(machine)
+    for toolchain, compiler in others.items():
+        if compiler is None:
+            continue
+        found = f"{toolchain.compiler_name} {compiler.version}, in {compiler.path}"
+        if compiler.release < toolchain.oldest:
+            advice = "gputest leaves one before {}.{} to itself. Upgrade it.".format(
+                *toolchain.oldest
+            )
+            yield Check("Compiler", found, "missing", advice)
+        else:
+            yield Check("Compiler", found)
+            yield from _trials(toolchain, machine, toolchain.install_hint)
+
+
+def _trials(toolchain: Toolchain, machine: Machine, advice: str) -> Iterator[Check]:
+    for arch in machine.archs:
+        if why := toolchain.why_it_cannot_compile(arch):
+            yield Check("", f"fails to compile for {arch}: {why}", "broken", advice)
+        else:
+            yield Check("", f"compiles a kernel for {arch.label}")
+
+
+def _cutile_checks(machine: Machine) -> Iterator[Check]:
     toolchain, compiler = registry.DEFAULT, machine.compiler
     for name in ("torch", toolchain.library):
         if not is_installed(name):
@@ -115,12 +149,9 @@ def _compiler_checks(machine: Machine) -> Iterator[Check]:
     if compiler.disassembler is None:
         advice = "Tests marked use_mlir are skipped. Compiler 13.4 and newer have it."
         yield Check("", "no tileirdisasm beside it", "missing", advice)
-    for arch in machine.archs if is_used else ():
-        if why := toolchain.why_it_cannot_compile(arch):
-            advice = "Unset CUDA_HOME if it names an older toolkit, or install the `cutile` extra."
-            yield Check("", f"fails to compile for {arch}: {why}", "broken", advice)
-        else:
-            yield Check("", f"compiles a kernel for {arch.label}")
+    if is_used:
+        advice = "Unset CUDA_HOME if it names an older toolkit, or install the `cutile` extra."
+        yield from _trials(toolchain, machine, advice)
 
 
 def _sanitizer_checks(machine: Machine) -> Iterator[Check]:

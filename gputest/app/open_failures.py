@@ -19,12 +19,11 @@ def failures_to_add(
     return {**own, **(open_in(given) if given else {})}
 
 
-def seeds_of(failures: OpenFailures, machine: Machine) -> dict[str, int]:
-    """That of the latest failure on a machine like this one, or else of the latest."""
+def nearest_of(failures: OpenFailures, machine: Machine) -> dict[str, OpenFailure]:
+    """Each case's latest on a machine like this one, or else its latest."""
     archs, on_gpu = {None, *map(str, machine.archs)}, machine.mode is Mode.GPU
 
     def nearness(failure: OpenFailure) -> tuple[bool, bool, float]:
         return (failure.way is Way.ON_GPU) == on_gpu, failure.arch in archs, failure.since
 
-    nearest = {name: max(ways, key=nearness) for name, ways in failures.items() if ways}
-    return {name: each.seed for name, each in nearest.items() if each.seed is not None}
+    return {name: max(ways, key=nearness) for name, ways in failures.items() if ways}

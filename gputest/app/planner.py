@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from gputest.app import shards
 from gputest.app.history_update import past_on
 from gputest.app.machine import machine_for
-from gputest.app.open_failures import failures_to_add, seeds_of
+from gputest.app.open_failures import failures_to_add, nearest_of
 from gputest.app.request import Request
 from gputest.app.targets import Targets, find_targets
 from gputest.app.variables import variables_for
@@ -24,10 +24,10 @@ from gputest.records import provenance
 from gputest.records.arguments import Hider
 from gputest.records.failures import open_in
 from gputest.records.model import Command, GpuEntry, Mode, Options, Record
+from gputest.records.picks import Autotune, pins_in
 from gputest.records.state import StateFolder, new_run_id
 from gputest.requirements import OLDEST, is_older
 from gputest.runner.server.preload import (
-    LIBRARIES,
     first_sources,
     is_installed,
     libraries_imported_by,
@@ -37,6 +37,8 @@ from gputest.selection.budgets import Budget
 from gputest.selection.lanes import Lane, find_lane
 from gputest.selection.seeds import seed_from_ci, stable_hash
 from gputest.toolchains import registry
+
+_BUNDLED_LIBRARIES = ("numpy", "torch", registry.DEFAULT.library)
 
 
 def passes_of(plan: Plan) -> list[Plan]:
@@ -73,11 +75,14 @@ def make_plan(
     given = shards.record_for_all(request, machine)
     memory = history.read()
     failures = failures_to_add(request, machine, seed_source, memory, given)
+    nearest = nearest_of(failures, machine)
+    seeds = {name: each.seed for name, each in nearest.items() if each.seed is not None}
+    pins = {name: each.pins for name, each in nearest.items() if each.pins}
     start_method = request.start_method or config.start_method
     sources = first_sources(targets.search_paths)
     preload = config.preload
     if preload is None:
-        known = LIBRARIES if targets.bundled else memory.libraries
+        known = _BUNDLED_LIBRARIES if targets.bundled else memory.libraries
         preload = libraries_imported_by(sources, known)
     own_timeout = lane.timeout if request.timeout is None else request.timeout
     run_id = new_run_id()
@@ -97,8 +102,11 @@ def make_plan(
         no_sample=request.no_sample or request.budget is not None,
         sample=request.sample,
         earlier_failures=frozenset(failures),
-        input_seeds=seeds_of(failures, machine) | dict(request.input_seeds),
+        input_seeds=seeds | dict(request.input_seeds),
         input_seed=request.input_seed,
+        autotune=_autotune(request, config, machine),
+        pins=request.pick,
+        pins_by_test={name: pins_in(each) for name, each in (pins | dict(request.picks)).items()},
         seed_inputs=config.seed_inputs,
         error_on_import_skip=request.error_on_import_skip or config.error_on_import_skip,
         user_args=targets.user_args,
@@ -156,6 +164,12 @@ def choose_seed(
     return history.next_seed(lane.name), NEXT_SEED
 
 
+def _autotune(request: Request, config: Config, machine: Machine) -> Autotune:
+    if machine.mode is not Mode.GPU:
+        return Autotune.SAMPLE
+    return Autotune(request.autotune or config.autotune)
+
+
 def _budget(
     request: Request, machine: Machine, state: StateFolder, given: Record | None
 ) -> Budget | None:
@@ -174,7 +188,7 @@ def _budget(
 
 def _check_cutile(machine: Machine, asked_for: bool) -> None:
     why = "" if asked_for else "This folder has no tests, so the bundled suites would run. "
-    if missing := [name for name in LIBRARIES if not is_installed(name)]:
+    if missing := [name for name in _BUNDLED_LIBRARIES if not is_installed(name)]:
         raise UsageError(
             f"{why}The bundled suites need {' and '.join(missing)}. "
             "Install gputest with its `cutile` extra."
@@ -219,6 +233,7 @@ def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float
             max_age=request.max_age,
             start_method=request.start_method if plan.start_method == "fork" else "spawn",
             no_compile_cache=request.no_compile_cache,
+            autotune=_autotune_to_repeat(plan, request),
         ),
         shard=request.shard,
         gpus=[GpuEntry(gpu.name, str(gpu.arch), gpu.total_memory) for gpu in devices.gpus],
@@ -228,6 +243,11 @@ def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float
         environment=provenance.recorded_environment(os.environ) | threads,
         tests=[],
     )
+
+
+def _autotune_to_repeat(plan: Plan, request: Request) -> str | None:
+    is_unusual = request.autotune or plan.autotune is not Autotune.ONCE
+    return str(plan.autotune) if is_unusual and plan.machine.mode is Mode.GPU else None
 
 
 def versions_of(machine: Machine) -> dict[str, str]:

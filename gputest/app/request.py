@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gputest.errors import UsageError
 from gputest.hardware.architectures import Arch
+from gputest.records.picks import Pin
 from gputest.selection.shards import Shard
 
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
@@ -33,6 +34,7 @@ class Request:
     interpret: bool = False
     strict_hazards: bool = False
     no_compile_cache: bool = False
+    autotune: str | None = None
     shard: Shard | None = None
     durations_from: Path | None = None
     budget: float | None = None
@@ -50,6 +52,9 @@ class Request:
     #: For a `repro`: what inputs are drawn from, in every test or by node id.
     input_seed: int | None = None
     input_seeds: tuple[tuple[str, int], ...] = ()
+    #: For a `repro`: what tuners pick, in every test or by node id.
+    pick: tuple[Pin, ...] = ()
+    picks: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     def check_sampling(self) -> None:
         if self.no_sample and self.sample:

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from gputest.cache.store import KEY, KernelStore, seal, unseal
+from gputest.cache.store import KEY, KernelStore, count_kernels, seal, unseal
 from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.quantities import format_size
@@ -35,7 +35,7 @@ def export_cache(store: KernelStore, file: Path) -> int:
             for key in keys:
                 if (binary := store.get(key)) is not None:
                     _add(tar, _FOLDER + key, seal(key, binary))
-                    count += 1
+                    count += count_kernels([key])
         if not in_place:
             draft.replace(file)
     except OSError as error:
@@ -54,7 +54,7 @@ def _add(tar: tarfile.TarFile, name: str, content: bytes) -> None:
 
 def import_cache(store: KernelStore, file: Path, max_size: int) -> tuple[int, int]:
     """Returns how many kernels were new, and how many it held. A bad archive adds nothing."""
-    count = sum(1 for _ in _kernels_in(file, max_size))
+    count = count_kernels(key for key, _ in _kernels_in(file, max_size))
     new = 0
     for key, binary in _kernels_in(file, max_size):
         if store.get(key) is None:
@@ -64,7 +64,7 @@ def import_cache(store: KernelStore, file: Path, max_size: int) -> tuple[int, in
                 raise UsageError(
                     f"Cannot write to {store.folder}: {error.strerror}. Set GPUTEST_CACHE_DIR."
                 ) from None
-            new += 1
+            new += count_kernels([key])
     return new, count
 
 

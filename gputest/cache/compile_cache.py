@@ -1,10 +1,9 @@
 """Gives a process's launches their binaries from the store, and builds each missing one once."""
 
-import hashlib
 import time
 from collections.abc import Callable
 
-from gputest.cache.store import KernelStore
+from gputest.cache.store import KernelStore, key_for
 from gputest.records.model import CompileCounts
 
 
@@ -27,20 +26,24 @@ class CompileCache:
     def count_hit(self) -> None:
         self._count(CompileCounts(cache_hits=1))
 
-    def fetch(self, recipe: bytes, build: Callable[[], bytes]) -> bytes:
-        """`recipe` is all that decides the binary."""
+    def count_seconds(self, seconds: float) -> None:
+        self._count(CompileCounts(seconds=seconds))
+
+    def fetch(self, recipe: bytes, build: Callable[[], bytes], is_kernel: bool = True) -> bytes:
+        """`recipe` is all that decides the binary. A fetch in `build` would free its lock."""
         __tracebackhide__ = True
         store = self._store
         if store is None:
             return build()
-        key = hashlib.sha256(recipe).hexdigest()
+        key = key_for(recipe, is_kernel)
         if (binary := store.get(key)) is None:
             start = time.perf_counter()
             with store.building(key):
-                self._count(CompileCounts(seconds=time.perf_counter() - start))
+                self.count_seconds(time.perf_counter() - start)
                 if (binary := store.get(key)) is None:
                     return self._keep(store, key, build())
-        self.count_hit()
+        if is_kernel:
+            self.count_hit()
         return binary
 
     def _keep(self, store: KernelStore, key: str, binary: bytes) -> bytes:

@@ -10,7 +10,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,8 @@ FORMAT = 1
 KEY = re.compile(r"[0-9a-f]{64}")
 
 _DIGEST_SIZE = 32
+#: How the key of an entry that is no kernel ends.
+_NO_KERNEL = "0" * 8
 #: An entry's time of last use is renewed at most this often, so that hits do not write.
 _RENEW_AFTER = 24 * 3600
 _DRAFT_LIFE = 3600
@@ -32,6 +34,16 @@ def default_cache_folder() -> Path:
     if chosen := os.environ.get("GPUTEST_CACHE_DIR"):
         return Path(chosen).absolute()
     return platformdirs.user_cache_path("gputest")
+
+
+def key_for(recipe: bytes, is_kernel: bool = True) -> str:
+    """Tuners' picks and launchers are kept, pruned and exported as kernels are."""
+    key = hashlib.sha256(recipe).hexdigest()
+    return key if is_kernel else key[: -len(_NO_KERNEL)] + _NO_KERNEL
+
+
+def count_kernels(keys: Iterable[str]) -> int:
+    return sum(not key.endswith(_NO_KERNEL) for key in keys)
 
 
 def seal(key: str, binary: bytes) -> bytes:
@@ -99,7 +111,8 @@ class KernelStore:
     def describe(self) -> str:
         entries = self.entries()
         size = format_size(sum(entry.size for entry in entries))
-        return f"{plural(len(entries), 'kernel')}, {size}, in {self.folder}"
+        kernels = count_kernels(entry.path.name for entry in entries)
+        return f"{plural(kernels, 'kernel')}, {size}, in {self.folder}"
 
     def _files(self, name: re.Pattern[str]) -> Iterator[StoredKernel]:
         for folder, _, names in os.walk(self._kernels):

@@ -13,6 +13,7 @@ from gputest.errors import UsageError
 from gputest.hardware.architectures import parse_arch
 from gputest.nodeids import as_utf8
 from gputest.quantities import parse_duration
+from gputest.records.picks import Autotune
 from gputest.selection.seeds import parse_seed
 from gputest.selection.shards import MAX_SHARDS, parse_shard
 
@@ -177,7 +178,12 @@ execution_options: Callable[[Any], Any] = _all_of(
         is_flag=True,
         help="Fail a test in which the interpreter finds a hazard.",
     ),
-    click.option("--no-compile-cache", is_flag=True, help="Leave cuTile to its own cache."),
+    click.option(
+        "--autotune",
+        type=click.Choice(list(map(str, Autotune))),
+        help="Tune each key once and keep the pick, let the seed pick, or leave tuners alone.",
+    ),
+    click.option("--no-compile-cache", is_flag=True, help="Leave each toolchain to its own cache."),
     report_json_option,
 )
 

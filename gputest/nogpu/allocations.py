@@ -38,6 +38,12 @@ def mark_unwritten(tensor: torch.Tensor) -> None:
             allocation.written = np.zeros(allocation.size, np.uint8)
 
 
+def take_for_written(tensors: Sequence[torch.Tensor]) -> None:
+    for tensor in tensors:
+        if allocation := getattr(storage_of(tensor), _ALLOCATION, None):
+            allocation.written = None
+
+
 def unwritten_among(tensors: Sequence[torch.Tensor]) -> list[tuple[torch.Tensor, int]]:
     """Each with its count of writes, which shows afterwards whether a call wrote to it."""
     return [

@@ -20,7 +20,7 @@ from gputest.nogpu.escapes import Escapes, Kind
 from gputest.nogpu.guesses import Guess, plain
 from gputest.nogpu.interpreting import Interpreter, Launch
 from gputest.nogpu.refusals import ChildRefusals
-from gputest.nogpu.wording import NEEDS_A_DEVICE, TIMING
+from gputest.nogpu.wording import NEEDS_A_DEVICE, NEEDS_EARLIER_RESULTS, TIMING
 from gputest.toolchains.protocol import BuiltKernel
 from gputest.toolchains.registry import TOOLCHAINS
 
@@ -80,6 +80,14 @@ class DryRun:
         return self._driver.current
 
     @property
+    def ordinal(self) -> int:
+        return self._driver.ordinal
+
+    @property
+    def is_first_target(self) -> bool:
+        return self._driver.current == self.targets[0]
+
+    @property
     def is_launching(self) -> bool:
         return self._driver.is_launching
 
@@ -136,7 +144,7 @@ class DryRun:
     def _note_launch(self, call: Call) -> None:
         if self._launch is None:  # As by cuTile's tuner, where nothing is interpreted.
             self._leave_without_results("it was launched past gputest", ())
-        elif self.interprets and self._driver.current == self.targets[0]:
+        elif self.interprets and self.is_first_target:
             self._interpreter.receive(self._launch, call)
 
     def _leave_without_results(self, reason: str, arguments: object) -> None:
@@ -181,7 +189,7 @@ class DryRun:
             self.asks.watch(torch.accelerator, *_QUESTIONS)
         # A suite that uses no toolchain has nothing to compile, and keeps the real torch.
         for toolchain in TOOLCHAINS:
-            when_imported(toolchain.library, lambda _: self._stand_in_for_tensors())
+            toolchain.when_used(self._stand_in_for_tensors)
 
     def _stand_in_for_tensors(self) -> None:
         if self._unknown:
@@ -217,6 +225,13 @@ class DryRun:
 
             self._on_the_host[:] = left_on_the_host(arguments)
 
+    def is_out_of_reach(self, argument: object) -> bool:
+        if not self._on_the_host:
+            return False
+        from gputest.nogpu.storages import storage_of
+
+        return any(storage_of(argument) is each for each in self._on_the_host)
+
     def _note_export(self, tensor: Any) -> None:
         if self._launch is not None:
             self._launch.tensors.append(tensor)
@@ -230,7 +245,12 @@ class DryRun:
             self.launch(arguments, once)
             return self._interpreter.budget.spent - spent
 
-    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> None:
+    def launch(
+        self,
+        arguments: tuple[Any, ...],
+        once: Callable[..., None],
+        on_cpu: Callable[[str], None] | None = None,
+    ) -> None:
         __tracebackhide__ = True
         args = tuple(tuple(map(plain, each)) if type(each) is tuple else each for each in arguments)
         with self._lock:
@@ -238,10 +258,14 @@ class DryRun:
             try:
                 if not self.interprets:
                     raise CannotInterpret
-                if _has_guesses(arguments):
-                    raise CannotInterpret("it needs an earlier kernel's results")
-                exposed = self._unknown.exposed if self._unknown else ()
-                self._interpreter.run(launch, exposed, self._driver.buffers, self.doings)
+                unknown = NEEDS_EARLIER_RESULTS if _has_guesses(arguments) else ""
+                if on_cpu is not None:
+                    self._interpreter.run_in_another(on_cpu, args, unknown, self.doings)
+                elif unknown:
+                    raise CannotInterpret(unknown)
+                else:
+                    exposed = self._unknown.exposed if self._unknown else ()
+                    self._interpreter.run(launch, exposed, self._driver.buffers, self.doings)
             except CannotInterpret as reason:
                 self._leave_without_results(str(reason), (args, *launch.tensors))
             finally:
@@ -250,28 +274,35 @@ class DryRun:
             if self.has_launched:
                 self.compile_the_rest()
 
+    def for_each_target(self, action: Callable[[], object]) -> None:
+        __tracebackhide__ = True
+        with self._lock:
+            try:
+                for target in self.targets:
+                    self._driver.current = target
+                    action()
+            except Exception as error:
+                if not self.is_first_target:
+                    error.add_note(f"It compiles for {self.targets[0]}, not for {self.target}.")
+                raise
+            finally:
+                self._driver.current = self.targets[0]
+
     def _compile(self, args: tuple[Any, ...], once: Callable[..., None]) -> Launch:
         __tracebackhide__ = True
         self._look_for_host_tensors(args)
         launch = self._launch = Launch()
         self._driver.is_launching = True
         try:
-            for target in self.targets:
-                self._driver.current = target
-                once(*args)
+            self.for_each_target(functools.partial(once, *args))
             if launch.built and launch.built.compile:
                 self.doings.uncompiled.append(launch.built)
         except Exception as error:
             self.doings.launch_errors.append(error)
-            if self._driver.current != self.targets[0]:
-                error.add_note(
-                    f"It compiles for {self.targets[0]}, not for {self._driver.current}."
-                )
             raise
         finally:
             self._driver.is_launching, self._launch = False, None
             self._on_the_host.clear()
-            self._driver.current = self.targets[0]
         if self.expected_errors:
             self.compile_the_rest(self.doings.uncompiled[-1:])
         return launch

@@ -5,7 +5,7 @@ import functools
 import linecache
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +15,7 @@ from gputest.interpreter.findings import Block, CannotInterpret, Deadlock, Found
 from gputest.nogpu import kernel_lines
 from gputest.nogpu.doings import Doings
 from gputest.nogpu.driver import Call
-from gputest.nogpu.wording import RESULTS
+from gputest.nogpu.wording import NEEDS_EARLIER_RESULTS, RESULTS
 from gputest.records.model import Hazard
 from gputest.requirements import is_older
 from gputest.toolchains.protocol import BuiltKernel
@@ -117,6 +117,27 @@ class Interpreter:
             doings.fault = effects.fault
             raise effects.fault
 
+    def run_in_another(
+        self, on_cpu: Callable[[str], None], arguments: object, unknown: str, doings: Doings
+    ) -> None:
+        """In a toolchain's own interpreter, which works on the tensors' memory."""
+        __tracebackhide__ = True
+        from gputest.nogpu import allocations
+        from gputest.nogpu.storages import tensors_in
+        from gputest.private import torch_names
+
+        tensors = list(tensors_in(arguments))
+        allocations.take_for_written(tensors)
+        was_interpreted, doings.interpreted = doings.interpreted, True  # Also if it fails the test.
+        try:
+            unknown = unknown or _why_without_values(tensors)
+            with torch_names.without_torch_functions():
+                on_cpu(unknown)
+        except Exception as error:
+            if isinstance(error, CannotInterpret) or error in doings.launch_errors:
+                doings.interpreted = was_interpreted
+            raise
+
     def _could_be_woken(self, ready: _Ready, launch: Launch) -> bool:
         if self.has_streams or ready.has_attributes:
             return True
@@ -142,15 +163,20 @@ def _hazard_of(found: FoundHazard) -> Hazard:
     return Hazard(str(found.kind), os.path.abspath(file), line, source, what)
 
 
+def _why_without_values(tensors: list[Any]) -> str:
+    from gputest.nogpu.storages import lacking_in
+
+    lacking = lacking_in(*tensors)
+    return lacking and (NEEDS_EARLIER_RESULTS if lacking == RESULTS else f"it needs {lacking}")
+
+
 def _arrays_of(tensors: list[Any]) -> list["Array"]:
     if not tensors:
         return []
     from gputest.nogpu import allocations
-    from gputest.nogpu.storages import lacking_in
 
-    if lacking := lacking_in(*tensors):
-        whose = "an earlier kernel's results" if lacking == RESULTS else lacking
-        raise CannotInterpret(f"it needs {whose}")
+    if reason := _why_without_values(tensors):
+        raise CannotInterpret(reason)
     return list(map(allocations.array_of, tensors))
 
 

@@ -36,7 +36,6 @@ NO_DEVICE = re.compile(
             r"Unknown backend:? '?(gpu|cuda)",
             r"rule for primitive '\w+' not found for platform cpu",
             r"Only interpret mode is supported on CPU",
-            r"cannot be accessed from Triton",
             r"(Cannot access|no available) accelerator",
             r"deserialize object on a CUDA device",
             r"module 'torch._C' has no attribute '_cuda_",

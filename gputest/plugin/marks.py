@@ -11,6 +11,7 @@ import pytest
 from gputest.errors import UsageError
 from gputest.hardware.architectures import ArchRequirement
 from gputest.quantities import parse_size
+from gputest.records.picks import Autotune
 from gputest.selection.needs import Needs
 from gputest.selection.samples import SampleSize
 
@@ -26,12 +27,14 @@ DECLARATIONS = (
     "requires_compiler(version): needs that tileiras or newer (gputest).",
     "use_mlir: reads IR text, so gputest skips it when there is no disassembler.",
     "gpu(count=1, memory=None, exclusive=False): what the test needs from gputest's scheduler.",
+    "autotune(mode): once, sample or off, in place of gputest's --autotune.",
 )
 _USAGE = {
     "sample": "sample(n=6) or sample(fraction=0.25), on the whole test",
     "requires_arch": 'requires_arch("hopper") or requires_arch("sm_90", exact=True)',
     "requires_compiler": 'requires_compiler("13.4")',
     "gpu": 'gpu or gpu(count=2, memory="8GiB", exclusive=True)',
+    "autotune": 'autotune("off"), autotune("sample") or autotune("once")',
 }
 
 
@@ -63,6 +66,15 @@ def needs_of(item: pytest.Item, marks: list[pytest.Mark]) -> Needs:
     for mark in marks:
         needs |= _read(item, mark, _gpu if mark.name == "gpu" else _requires_arch)
     return needs
+
+
+def autotune_mode(item: pytest.Item, mark: pytest.Mark) -> Autotune:
+    def parse(mode: object) -> Autotune:
+        if mode not in list(Autotune):
+            raise UsageError(f"{mode!r} is no mode.")
+        return Autotune(str(mode))
+
+    return _read(item, mark, parse)
 
 
 def why_compiler_falls_short(

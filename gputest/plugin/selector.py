@@ -15,6 +15,7 @@ from gputest.plugin import cases, marks
 from gputest.plugin.settings import Settings
 from gputest.plugin.shared_options import SHARED_OPTIONS
 from gputest.private import pytest_names
+from gputest.records.picks import Autotune
 from gputest.selection.cases import Case, LeftOut, leave_out
 from gputest.selection.needs import Needs
 from gputest.selection.samples import SampleSize
@@ -34,6 +35,7 @@ class Candidate:
     sample: SampleSize | None
     is_slow: bool
     named: bool
+    autotune: Autotune | None = None
 
 
 class Selecting:
@@ -100,7 +102,7 @@ class _CaseReader:
         if self._own_sampler:
             self._ours -= {"sample"}
         if settings.plan is None:
-            self._ours -= {"gpu"}  # There is no scheduler to tell, and the name is a common one.
+            self._ours -= {"gpu", "autotune"}  # There is nothing to tell, and the names are common.
         self._in_lane = _lane_filter(settings)
         self._named = cases.named_cases(config)
         self._real_path: Callable[[Path], str] = functools.cache(os.path.realpath)
@@ -162,8 +164,9 @@ class _CaseReader:
             failed_before=nodeid in self._settings.earlier_failures,
         )
         groups = found.get("xdist_group", ())
+        tuning = marks.autotune_mode(item, ours["autotune"][0]) if "autotune" in ours else None
         return case, Candidate(
-            item, needs, skip_reason, groups, marked, "slow" in found, case.named
+            item, needs, skip_reason, groups, marked, "slow" in found, case.named, tuning
         )
 
     def _sample_size(self, marked: SampleSize | None) -> SampleSize | None:

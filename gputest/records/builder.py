@@ -104,7 +104,7 @@ class RecordBuilder:
         )
         record.grids, record.slow = selection.grids, selection.slow
         record.sources, record.selection = selection.sources, selection.whole
-        record.own_sampler = selection.own_sampler
+        record.own_sampler, record.toolchains = selection.own_sampler, list(selection.toolchains)
         options = record.options
         is_asked = options.compile_only or options.interpret or bool(options.arch)
         record.about_gpus = selection.about_gpus or record.gpu or is_asked

@@ -30,6 +30,7 @@ _RARE_FIELDS: dict[type, tuple[str, ...]] = {
         "input_seed",
         "interpreted",
         "hazards",
+        "picks",
         "subtests",
         "properties",
         "part",

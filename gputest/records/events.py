@@ -59,6 +59,7 @@ class TestsSelected:
     #: The heavy libraries that collection imported.
     libraries: tuple[str, ...] = ()
     #: As in the record.
+    toolchains: tuple[str, ...] = ()
     grids: dict[str, Grid] = field(default_factory=dict)
     slow: list[str] = field(default_factory=list)
     sources: dict[str, str] = field(default_factory=dict)

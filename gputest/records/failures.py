@@ -41,7 +41,7 @@ def add_results(failures: OpenFailures, record: Record, results: Iterable[Result
 def add_all(failures: OpenFailures, more: OpenFailures) -> None:
     for nodeid, news in more.items():
         by_time = sorted([*failures.pop(nodeid, ()), *news], key=lambda each: each.since)
-        latest = {replace(each, since=0.0, seed=None): each for each in by_time}
+        latest = {replace(each, since=0.0, seed=None, pins=()): each for each in by_time}
         failures[nodeid] = list(latest.values())
 
 
@@ -57,7 +57,8 @@ def _opened_by(record: Record, result: Result) -> list[OpenFailure]:
     elif run.arch and (way is Way.COMPILE_ONLY or result.cause is Cause.COMPILE_ERROR):
         archs = [*run.arch]  # A result does not say for which of them it failed.
     seed = run.seed if result.input_seed is None else result.input_seed
-    return [OpenFailure(way, arch, tool, _began(run), seed, check) for arch in archs]
+    pins = tuple(str(each.pin) for each in result.picks)
+    return [OpenFailure(way, arch, tool, _began(run), seed, check, pins) for arch in archs]
 
 
 def _check_of(result: Result) -> Check | None:

@@ -40,6 +40,8 @@ class OpenFailure:
     #: What its inputs were drawn from. It runs again on those, since others may pass.
     seed: int | None = None
     check: Check | None = None
+    #: Its tuners' picks, as a repro line has them.
+    pins: tuple[str, ...] = ()
 
 
 #: By node id, the oldest first.

@@ -46,6 +46,7 @@ def merge(sources: Sequence[Source]) -> Record:
         repro_args=first.repro_args,
         commit=first.commit,
         compiler=first.compiler,
+        toolchains=first.toolchains,
         versions=first.versions,
         environment=first.environment,
         tests=[],

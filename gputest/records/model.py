@@ -9,6 +9,7 @@ from typing import Any
 from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
 from gputest.records.findings import Debt, Diagnosis, OpenFailures
+from gputest.records.picks import Pick
 from gputest.selection.cases import LeftOut
 from gputest.selection.grids import Grid
 from gputest.selection.shards import Shard
@@ -147,6 +148,8 @@ class Result:
     #: What its inputs were drawn from, if not the run's seed: an open failure keeps its own.
     input_seed: int | None = None
     hazards: list[Hazard] = field(default_factory=list)
+    #: For a failure: the configurations that tuners gave its kernels.
+    picks: list[Pick] = field(default_factory=list)
     #: The labels of those that failed.
     subtests: list[str] = field(default_factory=list)
     #: From `record_property`. A name that was given several times has a list.
@@ -254,6 +257,8 @@ class Options:
     #: Only if it was typed, or is not the usual one.
     start_method: str | None = None
     no_compile_cache: bool = False
+    #: Only if it is not the usual one.
+    autotune: str | None = None
     #: The key to what the user's machine keeps of the command line, and whether GPUs are in that.
     kept: str | None = None
     chose_gpus: bool = False
@@ -299,6 +304,8 @@ class Record:
     gpus: list[GpuEntry] = field(default_factory=list)
     why_no_gpu: str | None = None
     compiler: str | None = None
+    #: The libraries of those that the suite imports, such as "triton".
+    toolchains: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
     compile: CompileCounts = field(default_factory=CompileCounts)

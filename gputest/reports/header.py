@@ -55,10 +55,14 @@ def show_machine(screen: Screen, record: Record) -> None:
         screen.field("GPU", f"none: {record.why_no_gpu or 'none was found'}", "yellow")
         screen.field("", f"Nothing runs on a GPU. Kernels are {treatment_of(record)}.", "yellow")
         screen.field("Targets", ", ".join(map(arch_label, record.arch)))
-    version = record.versions.get("tileiras", "of unknown version")
-    screen.field("Compiler", f"tileiras {version}" if record.compiler else "no tileiras")
-    if record.compiler:
-        screen.field("", record.compiler)
+    has_triton = "triton" in record.toolchains
+    if has_triton:
+        screen.field("Compiler", f"triton {record.versions.get('triton', 'of unknown version')}")
+    if not has_triton or "cuda.tile" in record.toolchains:
+        version = record.versions.get("tileiras", "of unknown version")
+        screen.field("Compiler", f"tileiras {version}" if record.compiler else "no tileiras")
+        if record.compiler:
+            screen.field("", record.compiler)
 
 
 def show_title(screen: Screen, record: Record) -> None:

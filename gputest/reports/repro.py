@@ -56,6 +56,10 @@ def repro_line(record: Record, result: Result) -> str:
         words += ["--start-method", options.start_method]
     if options.no_compile_cache:
         words.append("--no-compile-cache")
+    if options.autotune:
+        words += ["--autotune", options.autotune]
+    for pick in result.picks:
+        words += ["--pick", str(pick.pin)]
     for name in CARRIED_VARIABLES:
         value = record.environment.get(name)
         if value is not None and (name, value) != (THREADS, "1"):

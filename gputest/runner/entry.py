@@ -31,7 +31,7 @@ from gputest.runner.server.interpreter import interpreter_command
 from gputest.runner.server.preload import Preloaded, UnsafeToFork, preload
 from gputest.runner.supervisor import Handover
 from gputest.runner.worker import process
-from gputest.runner.worker.session import Assignment
+from gputest.runner.worker.assignment import Assignment
 from gputest.sanitizer import keeper
 from gputest.sanitizer.program import PROGRAM, Sanitizer, find_sanitizer
 from gputest.sanitizer.watch import Watch

@@ -111,6 +111,7 @@ def _empty_like(model: Record) -> Record:
         repro_args=model.repro_args,
         commit=model.commit,
         compiler=model.compiler,
+        toolchains=model.toolchains,
         versions=model.versions,
         tests=[],
     )

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from gputest.cache.compile_cache import CompileCache
 from gputest.hardware.architectures import Arch
 from gputest.toolchains.compiler import Compiler, Release
+from gputest.toolchains.tuning import Tuning
 
 
 class CacheHooks(Protocol):
@@ -30,6 +31,16 @@ class BuiltKernel:
     compile: Callable[[], object] | None
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """A compile error, in few words."""
+
+    reason: str
+    #: The user's own line, if it is known.
+    file: str = ""
+    line: int = 0
+
+
 class StandInGpu(Protocol):
     """What a toolchain's launches go to where there is no GPU."""
 
@@ -46,6 +57,13 @@ class StandInGpu(Protocol):
         """What to compile for at this moment."""
 
     @property
+    def ordinal(self) -> int:
+        """Each target has a device of its own."""
+
+    @property
+    def is_first_target(self) -> bool: ...
+
+    @property
     def interprets(self) -> bool: ...
 
     @property
@@ -57,8 +75,22 @@ class StandInGpu(Protocol):
 
     def built(self, kernel: BuiltKernel) -> None: ...
 
-    def launch(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> None:
-        """Calls `once` with the arguments for each of the test's architectures, and interprets."""
+    def launch(
+        self,
+        arguments: tuple[Any, ...],
+        once: Callable[..., None],
+        on_cpu: Callable[[str], None] | None = None,
+    ) -> None:
+        """Calls `once` with the arguments for each of the test's architectures, and interprets.
+
+        `on_cpu` takes the place of gputest's interpreter. It may raise `CannotInterpret`, and must
+        if it is given a reason: why the inputs hold no true values.
+        """
+
+    def for_each_target(self, action: Callable[[], object]) -> None: ...
+
+    def is_out_of_reach(self, argument: object) -> bool:
+        """Whether it is a tensor that the test has left on the host, in the launch under way."""
 
     def try_out(self, arguments: tuple[Any, ...], once: Callable[..., None]) -> int:
         """A tuner's launch. Returns the steps that the interpreter took."""
@@ -75,6 +107,8 @@ class Toolchain(Protocol):
     #: How the names of the variables that it reads its settings from begin.
     variable_prefix: str
     compiler_name: str
+    #: Of the compiler.
+    oldest: Release
     install_hint: str
     #: The error for a suite that needs its compiler, where there is none.
     no_compiler: str
@@ -84,6 +118,9 @@ class Toolchain(Protocol):
 
     def why_it_cannot_compile(self, arch: Arch) -> str | None:
         """In the command, for `doctor`. It tries a real kernel."""
+
+    def when_used(self, callback: Callable[[], None]) -> None:
+        """Calls back, perhaps several times, once the suite is seen to use the library."""
 
     def preload(self) -> Callable[[], None]:
         """In the server: imports all that a launch needs. Forks call the result, to read settings.
@@ -100,10 +137,17 @@ class Toolchain(Protocol):
     def use_cache_in_child(self, cache: CompileCache) -> None:
         """In a process that a test has started, once it has imported the library."""
 
+    def use_tuning(self, tuning: Tuning, gpu: StandInGpu | None) -> None:
+        """In a worker, before any conftest is imported."""
+
+    def when_it_interprets(self, callback: Callable[[], None]) -> None:
+        """In a worker with a GPU: calls back for each launch that runs on the CPU instead."""
+
     def launch_on(self, gpu: StandInGpu) -> None:
         """In the server or a cold worker, before the library is imported."""
 
-    def is_compile_error(self, error_type: type) -> bool: ...
+    def refusal_in(self, error: BaseException) -> Refusal | None:
+        """None unless it is a compile error."""
 
     def compile_error_names(self) -> set[str]: ...
 

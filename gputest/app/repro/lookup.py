@@ -20,6 +20,7 @@ from gputest.hardware.devices import detect_devices
 from gputest.nodeids import file_of
 from gputest.quantities import plural
 from gputest.records.model import Command, Outcome, Record, Result
+from gputest.records.picks import Autotune
 from gputest.records.state import StateFolder, load_record, spare
 from gputest.reports.repro import archs_for
 from gputest.selection.seeds import parse_seed
@@ -89,7 +90,11 @@ def recall(
         if request.sample_seed in (None, run.seed):
             drawn = ((each.nodeid, each.input_seed) for each in _results_like(run, record))
             own_seeds = tuple((nodeid, seed) for nodeid, seed in drawn if seed is not None)
-            request = replace(request, input_seeds=own_seeds)
+            picked = (each for each in _results_like(run, record) if each.picks)
+            picks = tuple(
+                (each.nodeid, tuple(str(one.pin) for one in each.picks)) for each in picked
+            )
+            request = replace(request, input_seeds=own_seeds, picks=picks)
         replays = record_file is not None and not (nodeids or _chooses_anew(request, run))
         archs = _archs_of(record, run, set(failures) if nodeids else set())
         request = _with_options_of(run, request, config, archs, whole_sample=not nodeids)
@@ -281,6 +286,8 @@ def _with_options_of(
         start_method=request.start_method
         or (options.start_method if options.start_method in START_METHODS else None),
         no_compile_cache=request.no_compile_cache or options.no_compile_cache,
+        autotune=request.autotune
+        or (options.autotune if options.autotune in list(Autotune) else None),
         sanitize=request.sanitize
         or (options.sanitize if options.sanitize in SANITIZER_TOOLS else None),
     )

@@ -31,10 +31,12 @@ def cache() -> None:
 @json_option
 def info(as_json: bool) -> None:
     """Show where the cache is and what it holds."""
+    from gputest.cache.store import count_kernels
+
     store, cap = _store_and_cap()
     if as_json:
-        sizes = [entry.size for entry in store.entries()]
-        held = {"kernels": len(sizes), "size": sum(sizes), "max_size": cap}
+        sizes = {entry.path.name: entry.size for entry in store.entries()}
+        held = {"kernels": count_kernels(sizes), "size": sum(sizes.values()), "max_size": cap}
         click.echo(json.dumps({"schema": 1, "folder": str(store.folder), **held}))
     else:
         click.echo(f"{store.describe()}; the cap is {format_size(cap)}")
@@ -56,10 +58,13 @@ def info(as_json: bool) -> None:
 @click.option("--all", "everything", is_flag=True, help="Empty the cache.")
 def prune(max_size: int | None, older_than: float | None, everything: bool) -> None:
     """Remove the kernels that were used least recently."""
+    from gputest.cache.store import count_kernels
+
     store, cap = _store_and_cap()
     removed = store.prune(0 if everything else cap if max_size is None else max_size, older_than)
     size = format_size(sum(entry.size for entry in removed))
-    click.echo(f"Removed {plural(len(removed), 'kernel')}, {size}.")
+    kernels = count_kernels(entry.path.name for entry in removed)
+    click.echo(f"Removed {plural(kernels, 'kernel')}, {size}.")
 
 
 @cache.command()

@@ -16,6 +16,7 @@ from gputest.cli.options import (
 from gputest.errors import UsageError
 from gputest.quantities import parse_duration
 from gputest.records.model import Command
+from gputest.records.picks import parse_pin
 from gputest.selection.seeds import parse_seed
 
 
@@ -73,6 +74,13 @@ def _parse_variables(
     metavar="S",
     callback=checked(parse_seed),
     help="Draw the test's own inputs from this seed, as for a failure that was already open.",
+)
+@click.option(
+    "--pick",
+    multiple=True,
+    metavar="PICK",
+    callback=checked(parse_pin),
+    help="Give a tuned kernel the configuration that it failed with.",
 )
 @click.option("--kept", metavar="KEY", help="Use the values that this machine kept of a run.")
 @click.option("--failed-on-gpu", is_flag=True, help="Without a GPU, never exit with 0.")

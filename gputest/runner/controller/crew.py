@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Protocol
 
+from gputest.records.model import Result
+from gputest.records.picks import Pick
 from gputest.runner.controller.placement import Demand, Occupant, Placement
 from gputest.runner.controller.scheduling.units import Source, Unit
 from gputest.runner.controller.watchdog import Watchdog
@@ -54,6 +56,7 @@ class RunningTest:
     phase: str | None = None
     #: What it reported after its time was up.
     unwound: list[messages.PhaseEnded] = field(default_factory=list)
+    picks: dict[tuple[str, str], Pick] = field(default_factory=dict)
     #: By the real clock, for the record.
     began_at: float = field(default_factory=time.monotonic)
 
@@ -100,6 +103,15 @@ class Worker:
         test.notice_at = min(_LONG_RUNNING, test.limit / 2) if test.limit else _LONG_RUNNING
         self.tests_run += 1
         self.watchdog.allow(began.limit, now)
+
+    def stamp(self, result: Result, test: RunningTest) -> None:
+        """Adds what a repro line needs of this worker."""
+        result.fixture_seed = self.fixture_seed if self.used_fixture_seed else 0
+        if test.picks and result.outcome.went_wrong:
+            result.picks = list(test.picks.values())
+            headline, _, rest = result.message.partition("\n")
+            said = "\n".join(f"Tuner: {pick}." for pick in result.picks)
+            result.message = f"{headline}\n\n{said}\n{rest}".rstrip()
 
     def allow_phase(self, when: str, now: float) -> None:
         """Starts the phase's own limit, if the test function has one apart."""

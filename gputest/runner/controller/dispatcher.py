@@ -164,6 +164,8 @@ class Dispatcher:
                 self._emit(message)
             case messages.TearsDownOthers(fixture) if worker.running:
                 worker.running.others_fixture = fixture
+            case messages.Picked(pick) if worker.running:
+                worker.running.picks[pick.kernel, pick.key] = pick
             case messages.UsedFixtureSeed():
                 worker.used_fixture_seed = True
             case messages.Debugging():
@@ -321,7 +323,7 @@ class Dispatcher:
         cost: events.Cost,
         died: bool = False,
     ) -> None:
-        result.fixture_seed = worker.fixture_seed if worker.used_fixture_seed else 0
+        worker.stamp(result, test)
         result.input_seed = self._plan.input_seed_of(result.nodeid)
         result.started = round(test.began_at - self._plan.began, 3)
         # A test's threads or processes may have compiled side by side.

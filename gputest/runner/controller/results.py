@@ -195,6 +195,8 @@ class Retries:
                 # Only a pass makes up for a failure.
                 result.outcome, result.cause = before.outcome, before.cause
                 result.message, result.interpreted = before.message, before.interpreted
+            if not result.outcome.is_bad or (really_failed and is_no_pass):
+                result.picks = before.picks
             tries.earlier = [*before.attempts]
             tries.earlier.append(
                 Attempt(

@@ -5,6 +5,7 @@ from typing import Any
 
 from gputest.records.events import CollectionSeen, Measured, TestsSelected
 from gputest.records.model import Cause, CompileCounts, Hazard, Outcome
+from gputest.records.picks import Pick
 
 #: A plugin may run such a test again, but no pass makes up for it.
 BEYOND_RERUNS = (Cause.DEVICE_FAULT, Cause.SANITIZER)
@@ -158,6 +159,13 @@ class UsedFixtureSeed:
 
 
 @dataclass(frozen=True)
+class Picked:
+    """Told at once, since the kernel may take the worker down."""
+
+    pick: Pick
+
+
+@dataclass(frozen=True)
 class Unwinding:
     """Told that its time is up, the test is running its `finally` blocks and teardown."""
 
@@ -218,6 +226,7 @@ FromWorker = (
     | Remark
     | Measured
     | UsedFixtureSeed
+    | Picked
     | Unwinding
     | Debugging
     | Refused

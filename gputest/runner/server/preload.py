@@ -1,6 +1,7 @@
 """Imports the heavy libraries once, in the server that the controller and workers fork from."""
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import itertools
@@ -36,6 +37,7 @@ _READ_NATIVELY = {
     r"openblas": ("OPENBLAS_", "GOTO_"),
     r"/libmkl|/libtorch_cpu": ("MKL_",),
     r"/_multiarray_umath": ("NPY_",),
+    r"/libtriton": ("TRITON_INTERPRET", "TRITON_PLUGIN", "PTXAS_OPTIONS"),
     r"/libc10": ("TORCH_", "PYTORCH_", "ATEN_", "C10_"),
 }
 _READ_LATER = (
@@ -96,6 +98,11 @@ class Preloaded:
     refreshers: list[Callable[[], None]] = field(default_factory=list)
     toolchain_settings: set[str] = field(default_factory=set)
     scratch: str | None = None
+    _toolchains_used: set[str] = field(default_factory=set)
+
+    def watch_toolchains(self) -> None:
+        for each in registry.TOOLCHAINS:
+            each.when_used(functools.partial(self._toolchains_used.add, each.library))
 
     def start_process(self) -> None:
         """Gives a fork what a new process would have: its own settings, folder and entropy."""
@@ -115,8 +122,11 @@ class Preloaded:
     def libraries_in_use(self) -> tuple[str, ...]:
         """Those that the suite imported. One that was only preloaded does not count."""
         used = {name for name in LIBRARIES if name in sys.modules and name not in self.modules}
+        used -= {each.library for each in registry.TOOLCHAINS} - self._toolchains_used
         preloaded = {id(sys.modules[name]): name for name in LIBRARIES if name in self.modules}
         for name in set(sys.modules) - self.modules if preloaded else ():
+            if name.startswith(("torch.", "triton.")):  # They import much for themselves.
+                continue
             values = list(getattr(sys.modules[name], "__dict__", {}).values())
             used |= {preloaded[id(value)] for value in values if id(value) in preloaded}
         return tuple(name for name in LIBRARIES if name in used)

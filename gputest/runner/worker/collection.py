@@ -23,6 +23,7 @@ from gputest.runner.worker.parameters import grids_of
 from gputest.runner.worker.phases import PhaseWriter
 from gputest.selection.needs import Needs
 from gputest.selection.seeds import stable_hash
+from gputest.toolchains import registry
 
 _IN_ORDER = (
     "The tests ran one by one, since some are marked with an order. With -n, only the files "
@@ -121,6 +122,7 @@ class WorkerCollection:
             tests,
             selecting.left_out,
             libraries,
+            tuple(name for name in libraries if registry.for_library(name)),
             grids_of(items, samples),
             slow=[nodeid for nodeid, each in candidates.items() if each.is_slow],
             sources={file: _digest_of(path) for file, path in files.items()},

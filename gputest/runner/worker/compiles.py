@@ -18,7 +18,7 @@ class Compiles:
         """Made before any conftest can change a toolchain."""
         self._tally = CompileCounts()
         store = KernelStore(plan.cache_dir) if plan.cache_dir else None
-        cache = CompileCache(store, lambda counts: self._tally.add(counts), note)
+        cache = self.cache = CompileCache(store, lambda counts: self._tally.add(counts), note)
         self._hooks = [each.use_cache(cache, plan.true_positions) for each in TOOLCHAINS]
         self._children = None
         # Where true positions are wanted, a toolchain's own cache gives them to children.

@@ -27,10 +27,9 @@ def cause_of(error: BaseException) -> Cause:
 
 
 def headline_of(error: BaseException) -> str:
-    lines = symptoms.text_of(error).strip().splitlines()
-    # A failure of the compiler begins with its exit code, which says little.
-    first_line = next((line for line in lines if not line.startswith("Return code ")), "")
-    return f"{type(error).__name__}: {first_line}".removesuffix(": ")
+    refusal = registry.refusal_in(error)
+    text = refusal.reason if refusal else symptoms.text_of(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {text}".removesuffix(": ")
 
 
 class Faults:

@@ -18,13 +18,16 @@ from gputest.runner.breakdowns import breakdown
 from gputest.runner.protocol import messages
 from gputest.runner.protocol.link import Link
 from gputest.runner.protocol.names import DIST
+from gputest.runner.worker.assignment import Assignment, Watchers
 from gputest.runner.worker.bench import BenchWorker
+from gputest.runner.worker.beside_gpu import InterpretedBesideGpu
 from gputest.runner.worker.compiles import Compiles
 from gputest.runner.worker.early_context import EarlyContext
 from gputest.runner.worker.phases import plain
-from gputest.runner.worker.session import Assignment, WorkerSession
+from gputest.runner.worker.session import WorkerSession
 from gputest.runner.worker.terminal import WorkerTerminal
 from gputest.runner.worker.timeout_handler import Interrupting
+from gputest.runner.worker.tuners import Tuners
 
 _SEE_THE_LIST = "See the tests that there are with `gputest list --lane all --no-sample`."
 
@@ -55,22 +58,27 @@ def run_session(channel: Any) -> None:
         del os.environ["PYTEST_XDIST_WORKER"]  # pytest-benchmark turns itself off when it sees it.
     scratch = assignment.preloaded.scratch
     assignment.preloaded.shadows.watch(lambda reason: link.tell(messages.NeedsColdStart(reason)))
+    assignment.preloaded.watch_toolchains()
     interrupting = Interrupting(link)
     early_context = EarlyContext(plan, assignment.order, scratch, link)
     compiles = Compiles(
         plan, assignment.invitations, scratch, lambda text: link.tell(messages.Remark(text))
     )
+    on_wait = compiles.cache.count_seconds
+    tuners = Tuners(plan, assignment.order, scratch, assignment.dry_run, link, on_wait)
+    watchers = Watchers(compiles, tuners, early_context, interrupting)
+    on_cpu = InterpretedBesideGpu() if assignment.dry_run is None else None
     config = worker = None
     try:
         with pytest_names.capturing_into([files.stdout, files.stderr]):
             plugins: list[object] = [Bootstrap(plan)]
             config = pytest_names.prepare_config([*args], plugins)
         xdist_names.make_it_a_worker(config, workerinput, options.get("basetemp"))
-        worker = WorkerSession(
-            config, assignment, link, compiles, early_context, interrupting, workerinput[DIST]
-        )
+        worker = WorkerSession(config, assignment, link, watchers, workerinput[DIST])
         config.pluginmanager.register(worker, "gputest-worker")
         config.pluginmanager.register(WorkerTerminal(), "gputest-worker-terminal")
+        if on_cpu is not None:
+            config.pluginmanager.register(on_cpu, "gputest-interpreted-beside-gpu")
         if plan.command is Command.BENCH:
             bench_worker = BenchWorker(link, plan.machine.devices.gpus)
             config.pluginmanager.register(bench_worker, "gputest-bench-worker")

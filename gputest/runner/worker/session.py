@@ -4,19 +4,15 @@ import gc
 import os
 import warnings
 from collections.abc import Generator
-from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, NoReturn
 
 import pytest
 
-from gputest.children.invitations import Invitations
 from gputest.debug import log
 from gputest.hardware import cuda_driver
 from gputest.hardware.architectures import Arch
 from gputest.nodeids import split_id
-from gputest.nogpu.dry_run import DryRun
-from gputest.plan import Plan
 from gputest.plugin import outcomes
 from gputest.plugin.seeds.seeder import Seeding
 from gputest.plugin.selector import SELECTING, Candidate
@@ -27,20 +23,16 @@ from gputest.runner import garbage
 from gputest.runner.breakdowns import breakdown
 from gputest.runner.loop_guard import LoopGuard
 from gputest.runner.protocol import messages
-from gputest.runner.protocol.files import WorkerFiles
 from gputest.runner.protocol.link import Link
-from gputest.runner.server.preload import Preloaded, why_variables_need_a_cold_start
+from gputest.runner.server.preload import why_variables_need_a_cold_start
 from gputest.runner.worker import gpu_memory, health, time_limits
+from gputest.runner.worker.assignment import Assignment, Watchers
 from gputest.runner.worker.collection import WorkerCollection
-from gputest.runner.worker.compiles import Compiles
-from gputest.runner.worker.early_context import EarlyContext
 from gputest.runner.worker.faults import Faults
 from gputest.runner.worker.fixture_costs import FixtureCosts
 from gputest.runner.worker.gpu_wanted import SKIPS
 from gputest.runner.worker.phases import PhaseWriter
-from gputest.runner.worker.timeout_handler import Interrupting
 from gputest.runner.worker.without_gpu import WithoutGpu
-from gputest.sanitizer.watch import Watch
 from gputest.toolchains import registry
 
 _ALLOCATIONS_PER_SWEEP = 200_000
@@ -48,21 +40,8 @@ _ALLOCATIONS_PER_SWEEP = 200_000
 _QUICK = 0.05
 _TRY_INTERPRET = (
     "Some tests skipped themselves for want of a GPU. With --interpret they believe in one, "
-    "and their cuTile kernels run on the CPU."
+    "and their kernels run on the CPU."
 )
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """All that a worker process has before pytest starts in it."""
-
-    plan: Plan
-    order: messages.Order
-    files: WorkerFiles
-    preloaded: Preloaded
-    dry_run: DryRun | None
-    sanitizer: Watch | None = None
-    invitations: Invitations = field(default_factory=Invitations)
 
 
 class WorkerSession:
@@ -71,12 +50,10 @@ class WorkerSession:
         config: pytest.Config,
         assignment: Assignment,
         link: Link,
-        compiles: Compiles,
-        early_context: EarlyContext,
-        interrupting: Interrupting,
+        watchers: Watchers,
         dist: str,
     ) -> None:
-        self._interrupting = interrupting
+        interrupting = self._interrupting = watchers.interrupting
         self._config = config
         self._assignment = assignment
         self._plan = assignment.plan
@@ -84,9 +61,9 @@ class WorkerSession:
         self._dist = dist
         self.collection = WorkerCollection(config, self._plan, assignment.order, link)
         self._writer = PhaseWriter(config, self._plan.log_dir)
-        self._compiles = compiles
-        self._early_context = early_context
-        self._contexts = early_context.contexts
+        self._compiles, self._tuners = watchers.compiles, watchers.tuners
+        self._early_context = watchers.early_context
+        self._contexts = watchers.early_context.contexts
         self._faults = Faults(
             self._contexts,
             self._end_for_a_fault,
@@ -118,6 +95,7 @@ class WorkerSession:
         plugins.register(self.collection, "gputest-collection")
         plugins.register(self._fixture_costs, "gputest-costs")
         plugins.register(self._early_context, "gputest-early-context")
+        plugins.register(self._tuners, "gputest-tuners")
         plugins.register(self._faults, "gputest-faults")
         plugins.register(LoopGuard(lambda: self._collected), "gputest-loop-guard")
         if isinstance(seeding := plugins.get_plugin(Seeding.NAME), Seeding):
@@ -221,7 +199,9 @@ class WorkerSession:
         self._link.tell(self._limits.of(nodeid, item), more_follows=self._asked_ahead)
         if self._asked_ahead:
             self._link.tell(messages.WantsNext())
+        self._tuners.begin(nodeid, item, candidate.autotune)
         self._config.hook.pytest_runtest_protocol(item=item, nextitem=likely_next)
+        self._tuners.end()
         self._quick_test = test if monotonic() - start < _QUICK else None
         pytest_names.forget_output(item)
         allowance = 0 if candidate.needs.memory else self._assignment.order.cache_allowance

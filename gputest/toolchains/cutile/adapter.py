@@ -8,24 +8,35 @@ from typing import Any
 from gputest.cache.compile_cache import CompileCache
 from gputest.debug import swallow
 from gputest.imports import when_imported
-from gputest.toolchains.cutile import bytecode, compiler, internals, tuner
+from gputest.toolchains.cutile import bytecode, compiler, internals, timing, tuner
 from gputest.toolchains.cutile.jit_hooks import JitHooks, when_compiler_loads
 from gputest.toolchains.protocol import CacheHooks, StandInGpu
+from gputest.toolchains.tuning import Tuning
 
 
 class Cutile:
     library = "cuda.tile"
     variable_prefix = "CUDA_TILE_"
     compiler_name = "tileiras"
+    oldest = (13, 1)
     install_hint = compiler.INSTALL_HINT
     no_compiler = compiler.NO_COMPILER
 
     find_compiler = staticmethod(compiler.find_compiler)
     why_it_cannot_compile = staticmethod(compiler.why_it_cannot_compile)
     can_target = staticmethod(internals.can_target_release)
-    is_compile_error = staticmethod(internals.is_compile_error)
+    refusal_in = staticmethod(internals.refusal_in)
     compile_error_names = staticmethod(internals.error_names)
     is_missing_compiler = staticmethod(internals.is_missing_compiler)
+
+    def when_used(self, callback: Callable[[], None]) -> None:
+        when_imported(self.library, lambda _: callback())
+
+    def when_it_interprets(self, callback: Callable[[], None]) -> None:
+        """It has no interpreter of its own."""
+
+    def use_tuning(self, tuning: Tuning, gpu: StandInGpu | None) -> None:
+        tuner.take_over(tuning, gpu)
 
     def preload(self) -> Callable[[], None]:
         for module in internals.MODULES:
@@ -49,7 +60,7 @@ class Cutile:
         when_imported(self.library, functools.partial(_wrap_launch, gpu))
         if gpu.interprets:
             bytecode.hand_over_to(gpu)
-            tuner.launch_on(gpu)
+            timing.launch_on(gpu)
 
 
 def _wrap_launch(gpu: StandInGpu, cutile: Any) -> None:

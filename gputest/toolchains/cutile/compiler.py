@@ -6,12 +6,11 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 from gputest.debug import log_swallowed
 from gputest.hardware.architectures import Arch
-from gputest.toolchains.compiler import Compiler
+from gputest.toolchains.compiler import Compiler, why_trial_fails
 
 INSTALL_HINT = (
     "Install gputest with its `cutile` extra, or put the tileiras of CUDA 13.3 or newer on PATH "
@@ -38,19 +37,7 @@ def find_compiler() -> Compiler | None:
 
 
 def why_it_cannot_compile(arch: Arch) -> str | None:
-    """Compiles a real kernel, past cuTile's cache. Versions alone do not show a broken toolkit."""
-    command = [sys.executable, "-m", "gputest.toolchains.cutile.trial", str(arch)]
-    environment = os.environ | {"CUDA_TILE_CACHE_DIR": "off"}
-    try:
-        answer = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=120
-        )
-    except subprocess.TimeoutExpired:
-        log_swallowed()
-        return "it took more than two minutes"
-    return (
-        (answer.stderr.strip().rpartition("\n")[2] or "it crashed") if answer.returncode else None
-    )
+    return why_trial_fails("gputest.toolchains.cutile.trial", arch, {"CUDA_TILE_CACHE_DIR": "off"})
 
 
 def _folder_of_wheels() -> str | None:

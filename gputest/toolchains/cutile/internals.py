@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import os
 import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from gputest.imports import when_imported
+from gputest.toolchains.protocol import Refusal
 
 #: What to import so that a first launch imports nothing more.
 MODULES = ("cuda.tile", "cuda.tile._compile")
@@ -16,6 +18,34 @@ MODULES = ("cuda.tile", "cuda.tile._compile")
 def is_compile_error(error_type: type) -> bool:
     errors = sys.modules.get("cuda.tile._exception")
     return errors is not None and issubclass(error_type, errors.TileError)
+
+
+def refusal_in(error: BaseException) -> Refusal | None:
+    if not is_compile_error(type(error)):
+        return None
+    lines = str(getattr(error, "message", error)).strip().splitlines()
+    # A failure of the compiler begins with its exit code, which says little.
+    reason = next((line for line in lines if not line.startswith("Return code ")), "")
+    library = os.path.dirname(sys.modules["cuda.tile._exception"].__file__ or "") + os.sep
+    place = getattr(error, "loc", None)
+    while place is not None and (place.filename or library).startswith(library):
+        place = place.call_site
+    return Refusal(reason, place.filename, place.line) if place else Refusal(reason)
+
+
+def watch_launches(on_launch: Callable[[Any, tuple[Any, ...]], None]) -> None:
+    """Tells of each one's kernel and arguments, from now on."""
+    cutile: Any = sys.modules["cuda.tile"]
+    real_launch = cutile.launch
+
+    @functools.wraps(real_launch)
+    def launch(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if len(args) == 4 and isinstance(args[2], cutile.kernel):
+            on_launch(args[2], args[3])
+        return real_launch(*args, **kwargs)
+
+    cutile.launch = launch
 
 
 def error_names() -> set[str]:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import importlib
-import inspect
 import subprocess
 import sys
 import threading
@@ -16,6 +15,7 @@ from typing import Any, ClassVar
 from gputest.cache.compile_cache import CompileCache
 from gputest.debug import swallow
 from gputest.imports import when_imported
+from gputest.toolchains.tampering import contents_of, expecting
 
 
 def when_compiler_loads(callback: Callable[[], None]) -> None:
@@ -87,7 +87,9 @@ class JitHooks:
 
     def settle(self) -> None:
         with swallow(KeyError, AttributeError):
-            self._settings = dict(vars(sys.modules["cuda.tile._cext"].default_tile_context.config))
+            self._settings = _settings_in(
+                sys.modules["cuda.tile._cext"].default_tile_context.config
+            )
 
     def _count(self, module: Any) -> None:
         compile_cubin, cache_lookup = module.compile_cubin, module.cache_lookup
@@ -116,20 +118,20 @@ class JitHooks:
             return
         if debug.CUDA_TILE_DUMP_BYTECODE is not None or debug.CUDA_TILE_DUMP_TILEIR is not None:
             return
-        compile_for_launch = _expecting(kernel._compile, "self", "signature", "context")
+        compile_for_launch = expecting(kernel._compile, "self", "signature", "context")
         get_bytecode = self._bytecode_writer(module, true_positions)
         module._get_bytecode, module.compile_cubin = get_bytecode, self._cubin_builder(module)
 
         def machinery() -> tuple[Any, ...]:
-            return _contents(module), _contents(module._CompilerBinary), subprocess.run
+            return contents_of(module), contents_of(module._CompilerBinary), subprocess.run
 
         untouched = machinery()
 
         @functools.wraps(compile_for_launch)
         def _compile(kernel: Any, signature: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            settings = vars(context.config)
-            self._settings = self._settings or dict(settings)
+            settings = _settings_in(context.config)
+            self._settings = self._settings or settings
             wants_logs = any(value is True for value in settings.values())
             # A test that tampers with the compiler or its settings is testing them.
             if wants_logs or settings != self._settings or machinery() != untouched:
@@ -147,7 +149,7 @@ class JitHooks:
         return getattr(self._state, "launch", None)
 
     def _bytecode_writer(self, module: Any, true_positions: bool) -> Callable[..., Any]:
-        write = _expecting(
+        write = expecting(
             module._get_bytecode, "ir_keeper", "compiler_options", "anonymize_debug_info"
         )
         assertion = importlib.import_module("cuda.tile._ir.ops").TileAssert
@@ -174,7 +176,7 @@ class JitHooks:
         return get_bytecode
 
     def _cubin_builder(self, module: Any) -> Callable[..., Any]:
-        run = _expecting(module.compile_cubin, "fname_bytecode", "compiler_options", "sm_arch")
+        run = expecting(module.compile_cubin, "fname_bytecode", "compiler_options", "sm_arch")
         compiler_version, refusal = (
             module._get_compiler_version_string,
             module.TileCompilerExecutionError,
@@ -207,15 +209,9 @@ class JitHooks:
         return compile_cubin
 
 
-def _contents(owner: object) -> dict[str, Any]:
-    """Without what Python adds by itself, as when a warning is raised or an object is copied."""
-    contents = dict(vars(owner))
-    for name in ("__warningregistry__", "__slotnames__", "__annotations__"):
-        contents.pop(name, None)
-    return contents
-
-
-def _expecting(function: Callable[..., Any], *names: str) -> Callable[..., Any]:
-    if tuple(inspect.signature(function).parameters)[: len(names)] != names:
-        raise TypeError(f"{function.__name__} takes other arguments")
-    return function
+def _settings_in(config: object) -> dict[str, Any]:
+    """Libraries limit the compiler's time as they tune. Only a test of that asks for so little."""
+    settings = dict(vars(config))
+    if (limit := settings.get("compiler_timeout_sec")) is None or limit >= 1:
+        settings.pop("compiler_timeout_sec", None)
+    return settings

@@ -1,0 +1,1 @@
+"""Triton's adapter. Nothing here imports Triton until it is called."""
