@@ -128,6 +128,18 @@ class Plan:
     #: In place of `seed` for tests' own inputs: for every test, or by node id.
     input_seed: int | None = None
     input_seeds: Mapping[str, int] = field(default_factory=dict)
+    #: Workers tell what each case depends on, and which kernels it launches.
+    tracks: bool = False
+    lists_kernels: bool = False
+    #: The controller asks the command which cases to leave out.
+    only_changed: bool = False
+    #: Also those that are not to run on top of the sample.
+    open_failures: frozenset[str] = frozenset()
+    #: For a round of `watch`: open failures go first, and workers may wait for the edit.
+    is_watched: bool = False
+    stands_by: bool = False
+    #: "test" or "file".
+    isolate: str | None = None
     autotune: Autotune = Autotune.SAMPLE
     #: Picks that tuners are to make again: in every test, or by node id.
     pins: tuple[Pin, ...] = ()

@@ -69,3 +69,13 @@ def format_size(size: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def parse_rounds(text: str) -> int | float:
+    """A count, or else seconds."""
+    amount = int(text) if text.strip().isdecimal() else parse_duration(text)
+    if not amount:
+        raise UsageError(
+            f"{text!r} leaves no round. Give a count such as 100, or a time such as 5m."
+        )
+    return amount

@@ -92,10 +92,11 @@ class Project:
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "GPUTEST_CACHE_DIR": str(self.path.parent / "cache"),
             "CUDA_TILE_CACHE_DIR": str(self.path.parent / "cutile-cache"),
+            "TRITON_CACHE_DIR": str(self.path.parent / "triton-cache"),
             "XDG_STATE_HOME": str(self.path.parent / "state-home"),
             TAG: self._tag,
-            # Hypothesis's plugin is imported by every process, and slows each start.
-            "PYTEST_ADDOPTS": "-p no:hypothesispytest",
+            # These plugins are imported by every process, and slow each start.
+            "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:anyio",
         }
         self._records = self.path.parent / f"records-{self._tag}"
 

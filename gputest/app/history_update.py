@@ -14,7 +14,7 @@ from gputest.history.memory import NEXT_SEED, History
 from gputest.plan import Machine
 from gputest.records import failures
 from gputest.records.findings import NO_GPU, Debt
-from gputest.records.model import Command, Mode, Objection, Record
+from gputest.records.model import Command, Mode, Objection, Outcome, Record
 from gputest.records.state import StateFolder
 from gputest.records.verdict import decide
 from gputest.reports.warning import warn
@@ -51,9 +51,19 @@ def learn_from(
         failures.update(record.open_failures, record)
     ledger = Ledger(StateFolder(config.root), warn)
     ledger.learn(telling)
+    _keep_dependencies(record, config)
     # A shard has seen only its part, so the debt waits for the merge.
     if record.shard is None and all(run.command == Command.AUDIT for run in runs):
         add_debt(record, config, ledger, now=min(map(ended_at, runs)))
+
+
+def _keep_dependencies(record: Record, config: Config) -> None:
+    for run in (each for each in record.runs if each.dependencies is not None):
+        from gputest.changes.store import DependencyStore
+
+        ran = (each for each in record.tests if each.outcome is not Outcome.NOT_RUN)
+        forgotten = {each.nodeid for each in ran if record.run_of(each) is run}
+        DependencyStore(StateFolder(config.root), run, warn).learn(run.dependencies, forgotten)
 
 
 def _without_misleading_pass(record: Record) -> Record:

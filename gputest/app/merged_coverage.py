@@ -18,6 +18,7 @@ from gputest.records.state import load_record
 from gputest.records.verdict import decide
 from gputest.reports.screen import Screen
 from gputest.reports.warning import warn
+from gputest.selection.cases import LeftOut
 
 if TYPE_CHECKING:
     import coverage
@@ -73,6 +74,9 @@ def conclude_coverage(
     fail_under = options.fail_under
     if fail_under is None:
         fail_under = max((each.fail_under for each in measured), default=0.0)
+    if fail_under and LeftOut.UNCHANGED in record.left_out:
+        record.notes.append(f"Coverage is held to {fail_under:g}% only when no case is unchanged.")
+        fail_under = 0.0
     is_required = fail_under > 0 or bool(options.added) or any(kind for kind, _ in options.reports)
     if not measured and not is_required:
         return

@@ -92,6 +92,7 @@ def make_plan(
     choice = (lane, request.no_sample, request.sample, targets.bundled, *shown_args)
     choice += (request.shard.count,) if request.shard else ()
     choice += (machine.mode,) if machine.interprets_only else ()
+    choice += ("changed",) * request.changed
     uses_cache = config.compile_cache and not request.no_compile_cache
     plan = Plan(
         command=command,
@@ -105,6 +106,11 @@ def make_plan(
         input_seeds=seeds | dict(request.input_seeds),
         input_seed=request.input_seed,
         autotune=_autotune(request, config, machine),
+        tracks=request.changed or request.track_changes,
+        lists_kernels=command == Command.AUDIT and not targets.bundled,
+        only_changed=request.changed,
+        open_failures=frozenset([*memory.failures, *failures] if request.changed else ()),
+        isolate=request.isolate,
         pins=request.pick,
         pins_by_test={name: pins_in(each) for name, each in (pins | dict(request.picks)).items()},
         seed_inputs=config.seed_inputs,
@@ -157,6 +163,8 @@ def choose_seed(
     """The seed, and where it is from."""
     if request.sample_seed is not None:
         return request.sample_seed, ""
+    if request.usual_seed is not None:
+        return request.usual_seed, "one for all rounds"
     if from_ci := seed_from_ci(os.environ):
         return from_ci[0], f"from {from_ci[1]}"
     if request.shard is not None:
@@ -233,6 +241,8 @@ def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float
             max_age=request.max_age,
             start_method=request.start_method if plan.start_method == "fork" else "spawn",
             no_compile_cache=request.no_compile_cache,
+            isolate=request.isolate,
+            changed=request.changed,
             autotune=_autotune_to_repeat(plan, request),
         ),
         shard=request.shard,

@@ -9,6 +9,7 @@ from gputest.records.picks import Pin
 from gputest.selection.shards import Shard
 
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
+ISOLATIONS = ("test", "file")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Request:
     strict_hazards: bool = False
     no_compile_cache: bool = False
     autotune: str | None = None
+    isolate: str | None = None
+    changed: bool = False
+    track_changes: bool = False
+    #: A number of rounds, or seconds.
+    stress: int | float | None = None
     shard: Shard | None = None
     durations_from: Path | None = None
     budget: float | None = None
@@ -45,6 +51,8 @@ class Request:
     only: tuple[str, ...] | None = None
     #: The UUID of the one GPU that gets workers.
     only_gpu: str | None = None
+    #: For `watch`: the seed, unless one was typed. Open failures still run on top.
+    usual_seed: int | None = None
     #: Where to seek the configuration, in place of the paths.
     root: Path | None = None
     #: For a `repro`: the values that wider fixtures draw, on its one worker.

@@ -6,7 +6,9 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gputest.app.ending import show_ending
 from gputest.app.history_update import add_debt, learn_from
@@ -25,6 +27,7 @@ from gputest.records.arguments import Hider, options_in, with_files_read, words_
 from gputest.records.builder import RecordBuilder
 from gputest.records.codec import encode, peek
 from gputest.records.model import Command, Objection, Problem, ProblemKind, Record
+from gputest.records.provenance import current_commit
 from gputest.records.state import StateFolder, refuse_to_overwrite_record, replace_file
 from gputest.records.verdict import decide
 from gputest.records.writer import RecordWriter
@@ -33,7 +36,12 @@ from gputest.reports.differences import changed_files, show_differences
 from gputest.reports.progress import Progress
 from gputest.reports.screen import Screen
 from gputest.reports.warning import warn
+from gputest.runner.server.standing import StandingServer
 from gputest.runner.supervisor import NoSession, supervise
+from gputest.selection.cases import LeftOut
+
+if TYPE_CHECKING:
+    from gputest.app.changes import Changes
 
 #: pytest answers these without starting a run.
 _QUESTIONS = frozenset(
@@ -65,6 +73,12 @@ class Run:
         self.progress = Progress(screen, self.record)
         self._conditions = Conditions(self.record, request.pytest_args, config)
         self._refused_by_pytest = False
+        self._began_ns = time.time_ns()
+        self.changes: Changes | None = None
+        if self.plan.tracks or self.plan.lists_kernels:
+            from gputest.app import changes
+
+            self.changes = changes.Changes(self.plan, self.record, request, config)
 
     def handle(self, event: events.Event) -> None:
         log.debug("event %s", type(event).__name__)  # Not its fields, which may be private.
@@ -74,20 +88,38 @@ class Run:
             self.writer.handle(event)
         self.progress.handle(event)
         self.timings.handle(event)
+        if self.changes is not None:
+            self.changes.handle(event)
+
+    def answer(self, question: events.Question) -> object:
+        if isinstance(question, events.Narrowing) and self.changes is not None:
+            return dict.fromkeys(self.changes.unchanged(question.test_files), LeftOut.UNCHANGED)
+        return None
+
+    def why_it_runs(self, nodeid: str) -> str | None:
+        return self.changes.why_it_runs(nodeid) if self.changes else None
+
+    def begin_now(self) -> None:
+        """For one that was prepared ahead."""
+        self.plan, self._began_ns = replace(self.plan, began=time.monotonic()), time.time_ns()
+        self.record.started = datetime.now(UTC).isoformat(timespec="seconds")
+        self.record.commit = current_commit(self.config.root)
 
     def tick(self) -> None:
         if self.writer is not None:
             self.writer.tick()
         self.progress.tick()
 
-    def execute(self, interruption: Interruption) -> tuple[int, NoSession | None]:
+    def execute(
+        self, interruption: Interruption, standing: StandingServer | None = None
+    ) -> tuple[int, NoSession | None]:
         no_session, passes = None, passes_of(self.plan)
         for plan in passes[:1] if self.plan.list_only else passes:
             if len(passes) > 1:
                 self.progress.show_title()
                 self._screen.field("Pass", plan.machine.archs[0].label)
             with contextlib.closing(self.progress):
-                no_session = supervise(plan, self, interruption)
+                no_session = supervise(plan, self, interruption, standing)
             if no_session is not None:
                 self._without_session(no_session)
             if self.record.stop_reason is not None or self.builder.selection is None:
@@ -120,6 +152,8 @@ class Run:
         """Leaves the next run its seed, the open failures, the timings and a cache that fits."""
         record, session, selection = self.record, self.builder.session, self.builder.selection
         if session is not None and selection is not None:
+            if self.changes is not None:
+                self.changes.conclude(self._began_ns)
             learn_from(record, self.config, self.history, selection.libraries)
             if not (self.plan.sanitize or self.plan.command is Command.BENCH):
                 is_usual = record.complete and not (self.plan.budget or self.plan.only)
@@ -153,7 +187,9 @@ class Run:
             listing.show_bare_ids(self._screen, selection)
         else:
             self.progress.show_machine()
-            listing.show_listing(self._screen, self.record, selection, session.verbosity > 0)
+            listing.show_listing(
+                self._screen, self.record, selection, session.verbosity > 0, self.why_it_runs
+            )
 
 
 def run_tests(
@@ -276,7 +312,10 @@ def list_tests(request: Request, as_json: bool) -> int:
             run.progress.open_with(lambda: None)
         exit_code, _ = run.execute(interruption)
     if as_json:
-        Screen().raw(json.dumps(listing.listing_as_data(run.record, run.builder.selection)) + "\n")
+        Screen().raw(
+            json.dumps(listing.listing_as_data(run.record, run.builder.selection, run.why_it_runs))
+            + "\n"
+        )
     else:
         run.show_listing()
     return exit_code

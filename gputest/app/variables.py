@@ -16,5 +16,9 @@ def variables_for(workers: int | None, seed: int, seed_inputs: bool) -> dict[str
     }
     variables = {name: value for name, value in usual.items() if name not in os.environ}
     if seed_inputs and not os.environ.get("PYTHONHASHSEED", "").isdecimal():
-        variables["PYTHONHASHSEED"] = str(stable_hash(seed, "hashes") % 2**32)
+        variables["PYTHONHASHSEED"] = hash_seed_for(seed)
     return variables
+
+
+def hash_seed_for(seed: int) -> str:
+    return str(stable_hash(seed, "hashes") % 2**32)

@@ -22,6 +22,7 @@ from gputest.cli.commands import (
     report,
     repro,
     run,
+    watch,
 )
 from gputest.debug import start_log
 from gputest.errors import ExitCode, UsageError, as_exit_status
@@ -46,6 +47,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         run.run,
+        watch.watch,
         repro.repro,
         audit.audit,
         bench.bench,

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
-from gputest.app.request import SANITIZER_TOOLS
+from gputest.app.request import ISOLATIONS, SANITIZER_TOOLS
 from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.hardware.architectures import parse_arch
@@ -174,6 +174,11 @@ execution_options: Callable[[Any], Any] = _all_of(
         help="Fork workers from a server with the libraries imported, or start each anew.",
     ),
     click.option(
+        "--isolate",
+        type=click.Choice(ISOLATIONS),
+        help="Give each test, or each file, a fresh process.",
+    ),
+    click.option(
         "--strict-hazards",
         is_flag=True,
         help="Fail a test in which the interpreter finds a hazard.",
@@ -206,6 +211,11 @@ budget_option = click.option(
     metavar="TIME",
     callback=checked(parse_duration),
     help="In place of the sample, run what matters most and fits this time, such as 5m.",
+)
+changed_option = click.option(
+    "--changed",
+    is_flag=True,
+    help="Leave out each case that last went well, if nothing that it depends on has changed.",
 )
 slurm_option = click.option(
     "--slurm",

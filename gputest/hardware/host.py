@@ -61,3 +61,11 @@ def _memory_limits(proc: Path, cgroups: Path) -> Iterator[tuple[int, int]]:
 
 def _figures_in(file: Path) -> dict[str, int]:
     return {name: int(value) for name, value, *_ in map(str.split, file.read_text().splitlines())}
+
+
+def kills_for_memory() -> int:
+    """How many processes the kernel has killed for want of it, in any control group."""
+    with swallow(OSError, ValueError):
+        words = Path("/proc/vmstat").read_text().split()
+        return int(words[words.index("oom_kill") + 1])
+    return 0

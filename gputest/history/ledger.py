@@ -100,6 +100,16 @@ class Ledger:
             return {row[0].decode(errors="surrogatepass"): Entry._make(row[1:]) for row in rows}
         return {}
 
+    def went_wrong_on(self, archs: Iterable[str]) -> set[str]:
+        """The cases whose latest outcome on one of them is bad or flaky."""
+        query = (
+            "SELECT nodeid FROM cases WHERE arch = ? AND outcome IN ('failed', 'error', 'flaky')"
+        )
+        with self._reading() as database:
+            rows = (row for arch in archs for row in database.execute(query, [arch]))
+            return {nodeid.decode(errors="surrogatepass") for (nodeid,) in rows}
+        return set()
+
     def learn(self, record: Record) -> None:
         """Also tells each of the record's failures the commit at which it last passed."""
         with swallow(OSError):
@@ -201,6 +211,8 @@ def _rows(record: Record) -> Iterable[tuple[object, ...]]:
             continue
         if (place := (result.worker, result.arch)) not in archs:
             archs[place] = _text(record.arch_of(result) or NO_GPU)
+        if run.gpu and outcome is Outcome.INTERPRETED:  # By Triton, beside the GPU.
+            continue
         when, passed = ends[id(run)], outcome in _PASSES and commit is not None
         yield (
             archs[place],

@@ -28,6 +28,7 @@ DECLARATIONS = (
     "use_mlir: reads IR text, so gputest skips it when there is no disassembler.",
     "gpu(count=1, memory=None, exclusive=False): what the test needs from gputest's scheduler.",
     "autotune(mode): once, sample or off, in place of gputest's --autotune.",
+    "isolated: gputest runs each case in a fresh process.",
 )
 _USAGE = {
     "sample": "sample(n=6) or sample(fraction=0.25), on the whole test",

@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from gputest.records.codec import decode
-from gputest.records.model import Cause, Hazard
+from gputest.records.model import Cause, Hazard, Site
 
 Report = pytest.TestReport | pytest.CollectReport
 
@@ -20,6 +20,7 @@ class Observation:
 
     cause: Cause | None = None
     headline: str = ""
+    site: Site | None = None
     compiled: bool = False
     interpreted: bool = False
     hazards: tuple[Hazard, ...] = ()

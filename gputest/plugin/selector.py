@@ -36,6 +36,7 @@ class Candidate:
     is_slow: bool
     named: bool
     autotune: Autotune | None = None
+    is_isolated: bool = False
 
 
 class Selecting:
@@ -166,7 +167,15 @@ class _CaseReader:
         groups = found.get("xdist_group", ())
         tuning = marks.autotune_mode(item, ours["autotune"][0]) if "autotune" in ours else None
         return case, Candidate(
-            item, needs, skip_reason, groups, marked, "slow" in found, case.named, tuning
+            item,
+            needs,
+            skip_reason,
+            groups,
+            marked,
+            "slow" in found,
+            case.named,
+            tuning,
+            "isolated" in ours,
         )
 
     def _sample_size(self, marked: SampleSize | None) -> SampleSize | None:

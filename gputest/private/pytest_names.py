@@ -273,3 +273,21 @@ def prepare_config(args: list[str], plugins: list[object]) -> pytest.Config:
 
 def unconfigure(config: pytest.Config) -> None:
     config._ensure_unconfigure()
+
+
+@contextlib.contextmanager
+def filtering_tracebacks(item: pytest.Item, narrow: Callable[[Any], Any]) -> Iterator[None]:
+    """`narrow` is given the entries that pytest would show, for each error of a chain."""
+    usual = item._traceback_filter
+    vars(item)["_traceback_filter"] = lambda excinfo: narrow(usual(excinfo))
+    try:
+        yield
+    finally:
+        vars(item).pop("_traceback_filter", None)
+
+
+def fixtures_used_by(item: pytest.Item) -> list[pytest.FixtureDef[Any]]:
+    """Also those that it asked for as it ran, and those that these override."""
+    request, info = getattr(item, "_request", None), getattr(item, "_fixtureinfo", None)
+    declared = [one for each in (info.name2fixturedefs.values() if info else ()) for one in each]
+    return [*declared, *(request._fixture_defs.values() if request else ())]

@@ -56,7 +56,7 @@ class RecordBuilder:
             case events.KernelsCompiled(counts):
                 record.compile.add(counts)
             case events.SessionStarted():
-                self.session = event
+                self.session, record.options.each_failure = event, event.each_failure
             case events.CommandLineRead():
                 record.whole_lane = event.whole_lane
             case events.TestsSelected():

@@ -22,6 +22,7 @@ _RARE_FIELDS: dict[type, tuple[str, ...]] = {
     Result: (
         "phase",
         "signal",
+        "site",
         "target",
         "attempts",
         "compiling",
@@ -31,13 +32,26 @@ _RARE_FIELDS: dict[type, tuple[str, ...]] = {
         "interpreted",
         "hazards",
         "picks",
+        "gpu_memory",
+        "host_memory",
+        "stress",
         "subtests",
         "properties",
         "part",
         "arch",
     ),
     WorkerEntry: ("part",),
-    Record: ("shard", "selection", "gpu_rates", "coverage", "debt", "diagnosis", "parts"),
+    Record: (
+        "shard",
+        "selection",
+        "gpu_rates",
+        "coverage",
+        "debt",
+        "diagnosis",
+        "parts",
+        "dependencies",
+        "kernels",
+    ),
 }
 
 

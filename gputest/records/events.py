@@ -1,8 +1,10 @@
 """What a run tells its record and its reports, in the order that it happens."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from gputest.records.arguments import Grammar
+from gputest.records.atoms import Atom, Edge
 from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
 from gputest.records.model import CompileCounts, Problem, Result
@@ -23,6 +25,8 @@ class SelectedTest:
     failed_before: bool = False
     #: Asked for by its full node id, by `--lf`, or by a record.
     named: bool = False
+    #: It runs in a fresh process, with no tests but those of its groups.
+    isolated: bool = False
 
     @property
     def target(self) -> str:
@@ -39,6 +43,7 @@ class SessionStarted:
     list_only: bool
     #: In the style of `--tb`, at the end.
     pytest_shows_failures: bool = False
+    each_failure: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,8 @@ class TestsSelected:
     missing: list[str] = field(default_factory=list)
     #: A library for GPUs is imported, or a test's marks or reason to skip speak of one.
     about_gpus: bool = True
+    #: Of all the files that tests were collected from.
+    paths: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -172,8 +179,43 @@ class PluginsPrinted:
 
 
 @dataclass(frozen=True)
+class Observed:
+    """What a worker has seen of the suite since it last told."""
+
+    #: None after collection, and at the end.
+    nodeid: str | None
+    atoms: frozenset[Atom]
+    #: It bears on every test.
+    shared: Collection[Atom]
+    fixtures: Mapping[str, Collection[Atom]]
+    edges: Collection[Edge]
+    #: The project's own, by file.
+    modules: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class TerminalWanted:
-    """The command answers once it has printed all that came before. Only the supervisor sees it."""
+    """The command answers once it has printed all that came before."""
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """The command answers with the cases that are not to run, each with why."""
+
+    test_files: frozenset[str]
+    nodeids: frozenset[str]
+
+
+@dataclass(frozen=True)
+class StandingBy:
+    """Workers are about to collect. The command answers with the time, when they may."""
+
+    #: The project's files that are loaded already.
+    loaded: frozenset[str]
+
+
+#: The controller waits for the answer.
+Question = TerminalWanted | Narrowing | StandingBy
 
 
 @dataclass(frozen=True)
@@ -208,7 +250,7 @@ Event = (
     | Noted
     | Warned
     | PluginsPrinted
-    | TerminalWanted
+    | Observed
     | RunStopped
     | SessionEnded
 )

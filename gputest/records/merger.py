@@ -20,7 +20,7 @@ from gputest.records.model import (
 from gputest.records.state import new_run_id
 from gputest.records.verdict import decide
 from gputest.records.wholeness import Source, whole_runs
-from gputest.selection.cases import LeftOut
+from gputest.selection.cases import OF_ITS_OWN_SHARE
 
 
 def merge(sources: Sequence[Source]) -> Record:
@@ -91,7 +91,7 @@ def _unmerged(source: Source) -> Iterator[Source]:
             for each in whole.tests
             if _part_of(each, whole) == index
         ]
-        elsewhere = {why: ids for why, ids in whole.left_out.items() if why != LeftOut.BUDGET}
+        elsewhere = {why: ids for why, ids in whole.left_out.items() if why not in OF_ITS_OWN_SHARE}
         record = replace(
             part,
             tests=tests,
@@ -141,9 +141,11 @@ def _add(merged: Record, source: Source, several_machines: bool) -> None:
     merged.gpu_rates = merged.gpu_rates or record.gpu_rates
     merged.grids = record.grids | merged.grids
     merged.sources |= record.sources
+    for kernel, was_launched in record.kernels.items():
+        merged.kernels[kernel] = was_launched or merged.kernels.get(kernel, False)
     merged.slow += record.slow
     failures.add_all(merged.open_failures, record.open_failures)
-    own = {why: nodeids for why, nodeids in record.left_out.items() if why == LeftOut.BUDGET}
+    own = {why: nodeids for why, nodeids in record.left_out.items() if why in OF_ITS_OWN_SHARE}
     merged.parts.append(as_part(record, own))
 
 
@@ -184,7 +186,8 @@ def _leave_out(merged: Record, shards: Sequence[Record]) -> None:
         for nodeid in nodeids
     }
     for shard in shards:
-        reasons |= dict.fromkeys(shard.left_out.get(LeftOut.BUDGET, ()), str(LeftOut.BUDGET))
+        for own in OF_ITS_OWN_SHARE:
+            reasons |= dict.fromkeys(shard.left_out.get(own, ()), str(own))
     ran = {result.nodeid for shard in shards for result in shard.tests}
     for nodeid, why in reasons.items():
         if nodeid not in ran:

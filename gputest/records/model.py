@@ -8,9 +8,10 @@ from typing import Any
 
 from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
+from gputest.records.dependencies import Dependencies
 from gputest.records.findings import Debt, Diagnosis, OpenFailures
 from gputest.records.picks import Pick
-from gputest.selection.cases import LeftOut
+from gputest.selection.cases import OF_ITS_OWN_SHARE, LeftOut
 from gputest.selection.grids import Grid
 from gputest.selection.shards import Shard
 
@@ -124,6 +125,18 @@ class Hazard:
         return "\n  ".join(filter(None, [self.headline, self.source, self.message]))
 
 
+@dataclass(frozen=True)
+class Site:
+    """The user's own line that a failure leads to. In a kernel, if it is the kernel's."""
+
+    file: str
+    line: int
+    source: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.source}".removesuffix(": ")
+
+
 @dataclass(slots=True)
 class Result:
     nodeid: str
@@ -135,6 +148,7 @@ class Result:
     message: str = ""
     phase: str | None = None
     signal: str | None = None
+    site: Site | None = None
     #: The node id as one types it in the folder of the run, where that differs.
     target: str | None = None
     attempts: list[Attempt] = field(default_factory=list)
@@ -148,6 +162,11 @@ class Result:
     #: What its inputs were drawn from, if not the run's seed: an open failure keeps its own.
     input_seed: int | None = None
     hazards: list[Hazard] = field(default_factory=list)
+    #: Peak bytes, where they can be had.
+    gpu_memory: int | None = None
+    host_memory: int | None = None
+    #: Under `--stress`: in how many rounds it went wrong, and in how many it ran.
+    stress: tuple[int, int] | None = None
     #: For a failure: the configurations that tuners gave its kernels.
     picks: list[Pick] = field(default_factory=list)
     #: The labels of those that failed.
@@ -262,6 +281,12 @@ class Options:
     #: The key to what the user's machine keeps of the command line, and whether GPUs are in that.
     kept: str | None = None
     chose_gpus: bool = False
+    isolate: str | None = None
+    changed: bool = False
+    #: How many rounds `--stress` has made.
+    stress: int = 0
+    #: `-r` or `--tb` was given, so cases that share an error are each shown.
+    each_failure: bool = False
     #: The configuration's folder, if a test's own path would lead to another.
     root: str | None = None
 
@@ -333,6 +358,10 @@ class Record:
     open_failures: OpenFailures = field(default_factory=dict)
     debt: Debt | None = None
     diagnosis: Diagnosis | None = None
+    #: Of its good cases, if it tracked them.
+    dependencies: Dependencies | None = None
+    #: For an audit, by "file:line: name": whether a test launched it.
+    kernels: dict[str, bool] = field(default_factory=dict)
     #: For a merged record: each run that it joins, without its tests.
     parts: list["Record"] = field(default_factory=list)
 
@@ -362,9 +391,13 @@ class Record:
     def nothing_fit_the_budget(self) -> bool:
         return LeftOut.BUDGET in self.left_out and all(each.was_skipped for each in self.tests)
 
+    @property
+    def all_is_unchanged(self) -> bool:
+        return not self.tests and LeftOut.UNCHANGED in self.left_out
+
     def cases_in_scope(self) -> list[str]:
         """Those within its paths, lane and filters, whether or not it was their turn."""
-        unrun = (LeftOut.SAMPLE, LeftOut.BUDGET, LeftOut.SHARD)
+        unrun = (LeftOut.SAMPLE, LeftOut.SHARD, *OF_ITS_OWN_SHARE)
         left_out = (nodeid for why in unrun for nodeid in self.left_out.get(why, ()))
         return list(dict.fromkeys([*(each.nodeid for each in self.tests), *left_out]))
 

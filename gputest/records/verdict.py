@@ -55,7 +55,8 @@ def _of_session(record: Record, only_listed: bool) -> int:
         return ExitCode.FAILED
     if pytests != ExitCode.FAILED and record.nothing_fit_the_budget:
         return ExitCode.NOTHING_SELECTED
-    if pytests == ExitCode.NOTHING_SELECTED and LeftOut.SHARD in record.left_out:
+    is_elsewhere = LeftOut.SHARD in record.left_out or record.all_is_unchanged
+    if pytests == ExitCode.NOTHING_SELECTED and is_elsewhere:
         return ExitCode.OK
     return pytests  # A plugin may fail a run, as coverage does, or accept an empty one.
 
@@ -70,5 +71,5 @@ def _of_parts(merged: Record) -> int:
     codes -= {ExitCode.OK, ExitCode.NOTHING_SELECTED}
     if codes:
         return next((code for code in _GRAVEST_FIRST if code in codes), max(codes))
-    is_empty = not merged.tests or merged.nothing_fit_the_budget
+    is_empty = not (merged.tests or merged.all_is_unchanged) or merged.nothing_fit_the_budget
     return ExitCode.NOTHING_SELECTED if is_empty else ExitCode.OK

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gputest.errors import UsageError
 from gputest.quantities import plural
 from gputest.records.model import Record
-from gputest.selection.cases import LeftOut
+from gputest.selection.cases import OF_ITS_OWN_SHARE
 from gputest.selection.shards import Shard, digest_of
 
 _WHOLE = Shard(1, 1)
@@ -126,7 +126,7 @@ def _check_tests(shards: list[Source]) -> None:
         for each in records
         for nodeid in (
             *(test.nodeid for test in each.tests),
-            *each.left_out.get(LeftOut.BUDGET, ()),
+            *(one for why in OF_ITS_OWN_SHARE for one in each.left_out.get(why, ())),
         )
     )
     advice = "Give every shard the same --durations-from record, or none."

@@ -20,10 +20,10 @@ def show_by_test(screen: Screen, nodeids: Collection[str]) -> None:
         f"{test} ({plural(count, 'case')})" if "::" in test else test
         for test, count in counts.most_common()
     ]
-    _show_lines(screen, list(nodeids) if len(nodeids) <= _SHOWN else lines)
+    show_lines(screen, list(nodeids) if len(nodeids) <= _SHOWN else lines)
 
 
-def _show_lines(screen: Screen, lines: Sequence[str]) -> None:
+def show_lines(screen: Screen, lines: Sequence[str]) -> None:
     for line in lines[:_SHOWN]:
         screen.line("    ", line, whole=True)
     if len(lines) > _SHOWN:
@@ -61,7 +61,7 @@ def _show_arch(screen: Screen, owed: ArchDebt) -> None:
         show_by_test(screen, owed.stale)
     if owed.failing:
         screen.line("  Failing:")
-        _show_lines(screen, [_failure(*each) for each in owed.failing.items()])
+        show_lines(screen, [_failure(*each) for each in owed.failing.items()])
 
 
 def _failure(nodeid: str, commit: str | None) -> str:
@@ -71,7 +71,7 @@ def _failure(nodeid: str, commit: str | None) -> str:
 def _show_savings(screen: Screen, advice: str, savings: Sequence[Saving]) -> None:
     if savings:
         screen.line(f"  {advice}, to save in each fast run:")
-        _show_lines(
+        show_lines(
             screen,
             [
                 f"{format_duration(each.seconds)}  {each.test} ({plural(each.cases, 'case')})"

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from gputest.nodeids import file_of
-from gputest.records.model import Outcome, Problem, Record, Result
+from gputest.records.model import Outcome, Problem, Record
 from gputest.reports import markdown
 from gputest.reports.locations import Location, locate
 from gputest.reports.repro import repro_line
 from gputest.reports.screen import Screen, harmless, without_commands
+from gputest.reports.shared_errors import SharedError, shared_errors
 
 #: GitHub's limits: for each level in one step, in UTF-16 units, and for one step's file.
 MAX_ANNOTATIONS = 10
@@ -43,8 +44,9 @@ def report_run(screen: Screen, record: Record, warn: Callable[[str], None]) -> N
         return
     failures = [each for each in record.tests if each.outcome.is_bad]
     flaky = [each for each in record.tests if each.outcome is Outcome.FLAKY]
-    errors: list[Problem | Result] = [*record.problems, *failures]
-    commands = [*_annotations("error", record, errors), *_annotations("warning", record, flaky)]
+    errors: list[Problem | SharedError] = [*record.problems, *shared_errors(record, failures)]
+    commands = [*_annotations("error", record, errors)]
+    commands += _annotations("warning", record, shared_errors(record, flaky))
     if record.exit_code and not errors:
         reasons = [record.stop_reason, *record.notes, f"The exit code is {record.exit_code}."]
         commands.append(_command("error", "gputest", "\n".join(filter(None, reasons))))
@@ -61,17 +63,21 @@ def report_refusal(screen: Screen, title: str, reason: str, warn: Callable[[str]
         _add_to_summary(lambda room: text if len(text.encode()) <= room else "", warn)
 
 
-def _annotations(level: str, record: Record, found: Sequence[Problem | Result]) -> Iterator[str]:
+def _annotations(
+    level: str, record: Record, found: Sequence[Problem | SharedError]
+) -> Iterator[str]:
     checkout = Path(os.environ.get("GITHUB_WORKSPACE") or ".")
     shown = found if len(found) <= MAX_ANNOTATIONS else found[: MAX_ANNOTATIONS - 1]
     for each in shown:
-        if isinstance(each, Result):
-            title, ending = markdown.title_of(each), repro_line(record, each)
-            file = file_of(each.target or each.nodeid)
+        if isinstance(each, SharedError):
+            result = each.cases[0]
+            title, message = markdown.title_of(result), result.message
+            ending = "\n".join([*each.lines, repro_line(record, result)])
+            file, site = file_of(result.target or result.nodeid), result.site
         else:
-            title, ending = each.message.partition("\n")[0], ""
-            file = title.partition(" cannot be collected")[0]
-        yield _command(level, title, each.message, ending, locate(each.message, file, checkout))
+            title, message, ending = each.message.partition("\n")[0], each.message, ""
+            file, site = title.partition(" cannot be collected")[0], None
+        yield _command(level, title, message, ending, locate(message, file, checkout, site))
     if rest := len(found) - len(shown):
         yield _command(level, "gputest", f"And {rest:,} more. The step's summary lists them.")
 

@@ -14,6 +14,7 @@ WHY_LEFT_OUT = {
     "filter": "filtered out",
     "shard": "in other shards",
     "budget": "over the budget",
+    "unchanged": "unchanged",
 }
 
 
@@ -26,6 +27,8 @@ def arch_label(name: str) -> str:
 
 def sampling_of(record: Record) -> str:
     seeds = " and ".join(map(str, dict.fromkeys(each.seed for each in record.runs)))
+    if record.options.stress:
+        return f"{plural(record.options.stress, 'round')} from seed {record.seed}"
     if record.options.budget is not None:
         return f"budget {format_duration(record.options.budget)}; inputs from seed {seeds}"
     return f"not sampled; inputs from seed {seeds}" if record.options.no_sample else f"seed {seeds}"
@@ -71,7 +74,7 @@ def show_title(screen: Screen, record: Record) -> None:
         screen.field("Suite", "gputest's bundled suites")
     source = f" ({record.seed_source})" if record.seed_source else ""
     screen.field("Lane", f"{record.lane}, {sampling_of(record)}{source}")
-    if record.parts:
+    if record.parts and not record.options.stress:
         screen.field("Merged", _parts_of(record))
     if record.shard:
         screen.field("Shard", f"{record.shard.index} of {record.shard.count}")

@@ -1,6 +1,7 @@
 """What a run would select, and why the rest is left out."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import asdict
 
 from gputest.nodeids import split_id
@@ -10,6 +11,8 @@ from gputest.reports.header import WHY_LEFT_OUT, show_selection
 from gputest.reports.screen import Screen
 
 LIST_SCHEMA = 1
+#: None without `--changed`.
+WhyItRuns = Callable[[str], str | None]
 
 
 def show_bare_ids(screen: Screen, selection: TestsSelected) -> None:
@@ -18,10 +21,14 @@ def show_bare_ids(screen: Screen, selection: TestsSelected) -> None:
         screen.line(test.target, whole=True)
 
 
-def show_listing(screen: Screen, record: Record, selection: TestsSelected, verbose: bool) -> None:
+def show_listing(
+    screen: Screen, record: Record, selection: TestsSelected, verbose: bool, why_it_runs: WhyItRuns
+) -> None:
     screen.line()
     for test in selection.tests:
         remark = "  (failed before)" if test.failed_before else ""
+        if reason := why_it_runs(test.id):
+            remark = f"  ({reason})"
         if test.skip_reason is not None:
             remark = f"  (will be skipped: {test.skip_reason})"
         screen.line(test.id, (remark, "yellow"), whole=True)
@@ -41,7 +48,9 @@ def show_listing(screen: Screen, record: Record, selection: TestsSelected, verbo
     show_selection(screen, record, workers=0)
 
 
-def listing_as_data(record: Record, selection: TestsSelected | None) -> dict[str, object]:
+def listing_as_data(
+    record: Record, selection: TestsSelected | None, why_it_runs: WhyItRuns
+) -> dict[str, object]:
     tests, left_out = (selection.tests, selection.left_out) if selection else ([], {})
     return {
         "schema": LIST_SCHEMA,
@@ -54,6 +63,7 @@ def listing_as_data(record: Record, selection: TestsSelected | None) -> dict[str
                 "nodeid": test.id,
                 "skip_reason": test.skip_reason,
                 "failed_before": test.failed_before,
+                "changed": why_it_runs(test.id),
             }
             for test in tests
         ],

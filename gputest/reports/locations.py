@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gputest.debug import swallow
+from gputest.records.model import Site
 
 #: A frame as pytest shows it, and as Python does.
 _FRAME = re.compile(
@@ -20,14 +21,18 @@ class Location:
     line: int | None = None
 
 
-def locate(message: str, own_file: str, checkout: Path) -> Location | None:
-    """The first frame in the test's own file, else the first in the checkout, else that file."""
+def locate(
+    message: str, own_file: str, checkout: Path, site: Site | None = None
+) -> Location | None:
+    """The site, else the first frame in the test's file or the checkout, else that file."""
     traceback = _START_OF_OUTPUT.split(message, maxsplit=1)[0]
     frames = [
         (each[1] or each[3], int(each[2] or each[4]) or None) for each in _FRAME.finditer(traceback)
     ]
     # An absolute path may be from another machine.
     own = [(own_file, line) for file, line in frames if f"/{file}".endswith(f"/{own_file}")]
+    if site is not None:
+        own.insert(0, (own_file if own_file.endswith(f"/{site.file}") else site.file, site.line))
     for file, line in [*own, *frames, (own_file, None)]:
         if relative := _in_checkout(file, checkout):
             return Location(relative, line)

@@ -9,6 +9,7 @@ from gputest.records.model import Outcome, Record, Result
 from gputest.reports.header import sampling_of
 from gputest.reports.repro import repro_line
 from gputest.reports.screen import Screen, harmless
+from gputest.reports.shared_errors import shared_errors
 from gputest.reports.summary import (
     FAILURES_IN_FULL,
     counts_in_words,
@@ -69,8 +70,10 @@ def _entries(record: Record) -> Iterator[str]:
         yield code_block(shortened(f"ERROR {problem.message}", _LONGEST_MESSAGE))
     listed = [each for each in record.tests if each.outcome.is_bad]
     listed += [each for each in record.tests if each.outcome is Outcome.FLAKY]
-    for index, result in enumerate(listed):
-        entry = code_block(f"{title_of(result)}\n{result.headline}")
+    for index, shared in enumerate(shared_errors(record, listed)):
+        result = shared.cases[0]
+        lines = [title_of(result), result.headline, *[f"at {result.site}"] * bool(result.site)]
+        entry = code_block("\n".join([*lines, *shared.lines]))
         entry += code_block(repro_line(record, result), "sh")
         if index < FAILURES_IN_FULL:
             details = code_block(shortened(result.message, _LONGEST_MESSAGE))

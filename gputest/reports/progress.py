@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from rich.console import Group
 from rich.live import Live
@@ -14,6 +14,7 @@ from gputest.records.model import Outcome, Record, Result
 from gputest.reports import summary
 from gputest.reports.header import show_machine, show_selection, show_title
 from gputest.reports.screen import Screen, styled
+from gputest.reports.shared_errors import error_of
 
 _REDRAW_EVERY = 0.1
 _PLAIN_LINE_EVERY = 15.0
@@ -38,6 +39,7 @@ class Progress:
         self._first_test_at: float | None = None
         self._began = self._shown_at = clock()
         self._failures = 0
+        self._errors: set[Hashable] = set()
         self._openings: list[Callable[[], None]] = []
         self._owes_the_machine = False
 
@@ -100,7 +102,10 @@ class Progress:
 
     def _finished(self, result: Result) -> None:
         self._counts[result.outcome] += 1
-        if result.outcome.is_bad:
+        if result.outcome.is_bad and (
+            self._record.options.each_failure or error_of(result) not in self._errors
+        ):
+            self._errors.add(error_of(result))
             self._failures += 1
             is_left_to_pytest = self._session and self._session.pytest_shows_failures
             in_full = self._failures <= summary.FAILURES_IN_FULL and not is_left_to_pytest

@@ -81,6 +81,7 @@ class Screen:
     def __init__(self, stream: TextIO | None = None) -> None:
         file: Any = _Forgiving(stream or sys.stdout or io.StringIO())
         self._stream = file
+        self._ends_in_a_gap = False
         self.console = Console(file=file, highlight=False)
         if self.console.no_color:
             self.console = Console(file=file, color_system=None)
@@ -88,13 +89,19 @@ class Screen:
     def line(self, *parts: str | tuple[str, str], whole: bool = False) -> None:
         """A terminal breaks it between words, unless it must stay `whole`. A log never does."""
         text = styled(*parts)
+        self._ends_in_a_gap = text.plain[-1:] in ("", "\n")
         if self.console.is_terminal:
             self.console.print(text, soft_wrap=whole)
         else:
             self._stream.write(text.plain + "\n")
 
+    def gap(self) -> None:
+        if not self._ends_in_a_gap:
+            self.line()
+
     def field(self, name: str, value: str, style: str = "") -> None:
         self.line((f"{name:<9}", "bold"), " ", (value, style), whole=" " not in value)
 
     def raw(self, text: str) -> None:
+        self._ends_in_a_gap = False
         self._stream.write_unchanged(text)

@@ -7,6 +7,7 @@ from gputest.quantities import format_duration, plural
 from gputest.records.model import (
     NOT_INTERPRETED,
     STOPPED_AT,
+    Command,
     Hazard,
     Outcome,
     Problem,
@@ -14,11 +15,14 @@ from gputest.records.model import (
     Result,
     TimeSpent,
 )
+from gputest.reports.audit import show_audit
 from gputest.reports.debt import show_by_test, show_debt
 from gputest.reports.diagnosis import show_diagnosis
 from gputest.reports.header import sampling_of
 from gputest.reports.repro import repro_line
 from gputest.reports.screen import STYLES, Screen
+from gputest.reports.shared_errors import SharedError, shared_errors
+from gputest.reports.stress import show_failure_rates
 
 #: Later failures get one line each; the record has them all in full.
 FAILURES_IN_FULL = 50
@@ -85,7 +89,7 @@ def show_summary(
 ) -> None:
     """In a run, pytest has shown the warnings."""
     if not quiet:
-        screen.line()
+        screen.gap()
     show_findings(screen, record)
     if shows_warnings:
         _show_reasons(screen, "Warning", Counter(record.warnings))
@@ -95,15 +99,8 @@ def show_summary(
         _show_reasons(screen, "Skipped", skips)
     show_unchecked(screen, record)
     show_hazards(screen, record)
-    for result in record.tests:
-        if result.outcome.went_wrong:
-            show_result(screen, result)
-            screen.line("  ", result.headline)
-            if len(result.subtests) > 1:
-                screen.line(f"  Failed subtests: {_first_few(result.subtests)}", whole=True)
-            if result.last_passed:
-                screen.line(f"  It last passed at commit {result.last_passed[:12]}.")
-            screen.line((repro_line(record, result), "bold"), whole=True)
+    for shared in shared_errors(record, (each for each in record.tests if each.outcome.went_wrong)):
+        _show_error(screen, record, shared)
     if record.diagnosis is not None:
         show_diagnosis(screen, record.diagnosis)
     for note in record.notes:
@@ -114,6 +111,8 @@ def show_summary(
         screen.line((record.stop_reason or "This run was killed, or is still going.", "bold red"))
     elif record.nothing_fit_the_budget:
         screen.line(("No test fits the budget after start-up. Give it more time.", "yellow"))
+    elif record.all_is_unchanged:
+        screen.line("All is unchanged since it last went well, so nothing ran.")
     elif not record.tests and "shard" in record.deselected:
         screen.line("This shard is empty: there are more shards than tests.")
     elif not record.tests and not record.problems:
@@ -127,6 +126,20 @@ def show_summary(
     _show_last_line(screen, record)
 
 
+def _show_error(screen: Screen, record: Record, shared: SharedError) -> None:
+    result = shared.cases[0]
+    show_result(screen, result)
+    screen.line("  ", result.headline)
+    lines = [f"at {result.site}"] * bool(result.site) + [f"{each}." for each in result.picks]
+    if len(result.subtests) > 1:
+        lines.append(f"Failed subtests: {_first_few(result.subtests)}")
+    if result.last_passed:
+        lines.append(f"It last passed at commit {result.last_passed[:12]}.")
+    for line in [*lines, *shared.lines]:
+        screen.line("  ", line, whole=True)
+    screen.line((repro_line(record, result), "bold"), whole=True)
+
+
 def _first_few(labels: list[str]) -> str:
     rest = len(labels) - _REASONS_SHOWN
     return "; ".join(labels[:_REASONS_SHOWN]) + f"; and {rest:,} more" * (rest > 0)
@@ -136,6 +149,10 @@ def show_findings(screen: Screen, record: Record) -> None:
     if over_budget := record.left_out.get("budget"):
         screen.line(("Budget", "bold"), f" left out {plural(len(over_budget), 'case')}:")
         show_by_test(screen, over_budget)
+    if all(run.command == Command.AUDIT for run in record.runs) and record.shard is None:
+        show_audit(screen, record)
+    if record.options.stress:
+        show_failure_rates(screen, record)
     if record.debt is not None:
         show_debt(screen, record.debt)
         if record.debt.is_owed and record.options.max_age is not None:

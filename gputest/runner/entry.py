@@ -27,9 +27,9 @@ from gputest.runner.controller.session import ControllerSession
 from gputest.runner.protocol import messages
 from gputest.runner.protocol.files import WorkerFiles
 from gputest.runner.server import forkserver
-from gputest.runner.server.interpreter import interpreter_command
-from gputest.runner.server.preload import Preloaded, UnsafeToFork, preload
-from gputest.runner.supervisor import Handover
+from gputest.runner.server.interpreter import Handover, interpreter_command
+from gputest.runner.server.preload import Preloaded, UnsafeToFork, for_many_starts, preload
+from gputest.runner.server.standing import fork_for_each_run
 from gputest.runner.worker import process
 from gputest.runner.worker.assignment import Assignment
 from gputest.sanitizer import keeper
@@ -50,13 +50,26 @@ def serve(lifeline_file: int) -> None:
     dry_run = _dry_run(plan)
     sanitizer = find_sanitizer() if plan.sanitize else None  # Before a conftest can change PATH.
     try:
-        preloaded = preload(() if plan.sanitize else plan.preload)
+        is_warm = plan.start_method == "fork" and not plan.sanitize
+        starts_often = is_warm and (handover.stays or plan.isolate)
+        more = (
+            for_many_starts(plan.machine.mode is Mode.INTERPRET, plan.preload)
+            if starts_often
+            else ()
+        )
+        preloaded = preload(() if plan.sanitize else (*plan.preload, *more))
     except UnsafeToFork as reason:
         lifeline.send(forkserver.CannotFork(str(reason)))
         return
     debug.log.debug("preloaded %s", plan.preload)
     xdist_names.preload_execnet()
     pytest_names.allow_early_imports(preloaded.modules)
+    if handover.stays:
+        gc.freeze()
+        lifeline, handover = fork_for_each_run(lifeline, handover)
+        plan = handover.plan
+        for file in (lifeline.fileno(), handover.events, handover.stack):
+            os.set_inheritable(file, False)
     with swallow(OSError):
         preloaded.scratch = tempfile.mkdtemp(prefix="gputest-")
     tempfile.tempdir = None  # A conftest may yet set TMPDIR.
@@ -67,6 +80,8 @@ def serve(lifeline_file: int) -> None:
     if controller := server.fork_controller():
         _close(*handover.terminal)
         _control(handover, controller.server, preloaded)
+        if handover.stays:
+            garbage.exit_without_unloading()
         return
     _close(handover.events, handover.stack)
     role = server.serve()
@@ -83,6 +98,8 @@ def serve(lifeline_file: int) -> None:
         os.execv(command[0], command)
     preloaded.start_process()
     process.work(Assignment(plan, role.start.order, files, preloaded, dry_run), sockets)
+    if handover.stays or role.start.order.only:
+        garbage.exit_without_unloading()
 
 
 def _dry_run(plan: Plan) -> DryRun | None:

@@ -5,7 +5,10 @@ import gc
 import io
 import os
 import stat
+import sys
+import threading
 import weakref
+from typing import NoReturn
 
 from gputest.debug import swallow
 
@@ -23,6 +26,16 @@ def freeze() -> None:
 def flush_files_at_exit() -> None:
     """For those that a plugin leaves open. Call it early, so that it acts late."""
     atexit.register(_flush_files)
+
+
+def exit_without_unloading() -> NoReturn:
+    """As a child of multiprocessing ends. Taking torch apart takes longer than many a test."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with swallow(Exception):
+            stream.flush()
+    os._exit(0)
 
 
 def _flush_files() -> None:

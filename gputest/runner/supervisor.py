@@ -22,6 +22,7 @@ from gputest.runner import open_files
 from gputest.runner.clock import WatchClock
 from gputest.runner.server import forkserver
 from gputest.runner.server.interpreter import ServerProcess
+from gputest.runner.server.standing import Round, StandingServer
 
 _TICK = 0.1
 #: How long the controller has to wind up after a signal.
@@ -32,17 +33,9 @@ _STACK_WAIT = 0.5
 class Listener(Protocol):
     def handle(self, event: events.Event) -> None: ...
 
+    def answer(self, question: events.Question) -> object: ...
+
     def tick(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class Handover:
-    """The server's first message. The numbers are files that it has inherited."""
-
-    plan: Plan
-    events: int
-    stack: int
-    terminal: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -53,12 +46,19 @@ class NoSession:
     output: str
 
 
-def supervise(plan: Plan, listener: Listener, interruption: Interruption) -> NoSession | None:
+def supervise(
+    plan: Plan,
+    listener: Listener,
+    interruption: Interruption,
+    standing: StandingServer | None = None,
+) -> NoSession | None:
     open_files.check_limit()
     tree.adopt_orphans()
+    round_ = standing.round_for(plan, interruption) if standing else None
     not_ours = tree.descendants(os.getpid())
     try:
-        with contextlib.closing(_Server(plan, listener, interruption)) as server:
+        started = round_ or ServerProcess(plan)
+        with contextlib.closing(_Server(plan, started, listener, interruption)) as server:
             reason = server.why_it_cannot_fork()
             if reason is None:
                 ending = server.follow()
@@ -69,7 +69,8 @@ def supervise(plan: Plan, listener: Listener, interruption: Interruption) -> NoS
             _report(listener, ProblemKind.BUG, f"The fork server did not start: {reason}")
             return None
         listener.handle(events.Noted(f"Workers started cold, because {reason}."))
-        return supervise(replace(plan, preload=(), start_method="spawn"), listener, interruption)
+        cold = replace(plan, preload=(), start_method="spawn", stands_by=False)
+        return supervise(cold, listener, interruption)
     finally:
         tree.kill_descendants(sparing=not_ours)
 
@@ -79,7 +80,13 @@ def _report(listener: Listener, kind: ProblemKind, message: str) -> None:
 
 
 class _Server:
-    def __init__(self, plan: Plan, listener: Listener, interruption: Interruption) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        started: ServerProcess | Round,
+        listener: Listener,
+        interruption: Interruption,
+    ) -> None:
         self._limit = plan.timeouts.collect
         self._listener = listener
         self._interruption = interruption
@@ -87,12 +94,9 @@ class _Server:
         self._session_started = self._session_ended = False
         self._exit_code = 0
         self._cannot_fork: forkserver.CannotFork | None = None
-        hidden = {"CUDA_VISIBLE_DEVICES": ""} if plan.machine.pretends else {}
-        started = self._started = ServerProcess({**os.environ, **plan.variables, **hidden})
+        self._started = started
         self._process, self._log, self._stack = started.process, started.log, started.stack
         self._lifeline, self._events = started.lifeline, started.events
-        files = started.far_events, started.stack, started.far_terminal
-        _send(self._lifeline, Handover(plan, *files))
 
     def why_it_cannot_fork(self) -> str | None:
         while not self._lifeline.poll(_TICK) and not self._interruption.signal:
@@ -149,8 +153,8 @@ class _Server:
             self._session_ended |= isinstance(event, events.SessionEnded)
             if isinstance(event, events.SessionEnded) and not self._session_started:
                 self._exit_code = event.pytest_exit_code
-            elif isinstance(event, events.TerminalWanted):
-                _send(self._events, None)
+            elif isinstance(event, events.Question):
+                _send(self._events, self._listener.answer(event))
             else:
                 self._listener.handle(event)
         return True

@@ -14,6 +14,11 @@ class LeftOut(StrEnum):
     SAMPLE = "sample"
     SHARD = "shard"
     BUDGET = "budget"
+    UNCHANGED = "unchanged"
+
+
+#: A shard leaves these out of its own share, so no other shard has them.
+OF_ITS_OWN_SHARE = (LeftOut.BUDGET, LeftOut.UNCHANGED)
 
 
 @dataclass(frozen=True, slots=True)

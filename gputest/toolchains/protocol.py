@@ -1,6 +1,7 @@
 """What gputest needs from a kernel language. Each method says which process calls it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -8,6 +9,9 @@ from gputest.cache.compile_cache import CompileCache
 from gputest.hardware.architectures import Arch
 from gputest.toolchains.compiler import Compiler, Release
 from gputest.toolchains.tuning import Tuning
+
+#: Given a kernel's Python function and its arguments. The launch runs within the context.
+AroundLaunch = Callable[[Any, Any], AbstractContextManager[None]]
 
 
 class CacheHooks(Protocol):
@@ -33,12 +37,13 @@ class BuiltKernel:
 
 @dataclass(frozen=True)
 class Refusal:
-    """A compile error, in few words."""
+    """A compile error, without the toolchain's own frames."""
 
     reason: str
-    #: The user's own line, if it is known.
-    file: str = ""
-    line: int = 0
+    #: Files and lines of the user's kernel and its helpers, the innermost first.
+    places: tuple[tuple[str, int], ...] = ()
+    #: What else it says.
+    details: str = ""
 
 
 class StandInGpu(Protocol):
@@ -142,6 +147,9 @@ class Toolchain(Protocol):
 
     def when_it_interprets(self, callback: Callable[[], None]) -> None:
         """In a worker with a GPU: calls back for each launch that runs on the CPU instead."""
+
+    def watch_launches(self, around: AroundLaunch) -> None:
+        """In a worker, before any conftest is imported."""
 
     def launch_on(self, gpu: StandInGpu) -> None:
         """In the server or a cold worker, before the library is imported."""

@@ -95,6 +95,17 @@ def _parts_of_function(function: FunctionType, names: tuple[str, ...]) -> Iterat
             yield cell.cell_contents
 
 
+def functions_among(arguments: object) -> Iterator[object]:
+    """Those that a launch is given as constants."""
+    if isinstance(arguments, tuple | list):
+        for each in arguments:
+            yield from functions_among(each)
+    elif isinstance(arguments, FunctionType):
+        yield arguments
+    elif isinstance(function := getattr(arguments, "__dict__", {}).get("fn"), FunctionType):
+        yield function
+
+
 def text_of_code(code: CodeType) -> str:
     """Without its file and positions."""
     parts = []

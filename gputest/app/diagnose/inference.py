@@ -6,6 +6,7 @@ from gputest.app.diagnose.experiments import Experiments, Step
 from gputest.nodeids import split_id
 from gputest.quantities import plural
 from gputest.records.findings import Diagnosis, Verdict
+from gputest.records.model import Cause, Result
 from gputest.selection import bisection, regions
 from gputest.selection.seeds import MAX_SEED
 
@@ -13,6 +14,7 @@ from gputest.selection.seeds import MAX_SEED
 _FIRST_TRIES, _ALL_TRIES = 3, 8
 _CONFIRMATIONS = 2
 _OTHER_SEEDS = 4
+_INTERPRETERS_FINDINGS = (Cause.SANITIZER, Cause.DEVICE_FAULT)
 
 
 class Reasoning:
@@ -28,19 +30,47 @@ class Reasoning:
         self._workers = workers
         self._announce = announce
 
-    def work_out(self, steps: Sequence[Step], seed: int, seeds_matter: bool) -> None:
+    def work_out(self, steps: Sequence[Step], seed: int | None, first: Result) -> None:
+        """`seed` is None where inputs don't follow it. `first` is what the repro itself gave."""
         diagnosis = self._diagnosis
-        self._try_alone(_FIRST_TRIES)
-        if not diagnosis.failures and steps:
-            self._blame_earlier(steps)
-        if diagnosis.verdict in (Verdict.DETERMINISTIC, Verdict.NOT_REPRODUCED):
-            self._try_alone(_ALL_TRIES)
-        if diagnosis.verdict is Verdict.DETERMINISTIC:
-            if seeds_matter:
-                self._announce(f"with the inputs of {_OTHER_SEEDS} other seeds")
-                others = [(seed + at + 1) % (MAX_SEED + 1) for at in range(_OTHER_SEEDS)]
-                diagnosis.depends_on_seed = not all(self._experiments.fails_with(others))
-            self._find_region()
+        self._try_alone(1)
+        if not diagnosis.failures:
+            if steps:
+                self._blame_earlier(steps)
+            if diagnosis.verdict is Verdict.NOT_REPRODUCED:
+                self._try_alone(_ALL_TRIES)
+            return
+        self._find_region()
+        if first.cause is Cause.COMPILE_ERROR:
+            diagnosis.notes.append("The compiler gives the same answer each time, so it ran once.")
+            return
+        others = self._fails_with_other_seeds(seed)
+        if others and all(others):
+            diagnosis.depends_on_seed = False
+        is_certain = first.interpreted and first.cause in _INTERPRETERS_FINDINGS
+        if not is_certain:  # A failure with another seed is also one more failure alone.
+            self._try_alone(_ALL_TRIES - len(others) * all(others))
+        if diagnosis.verdict is Verdict.FLAKY:
+            self._forget_what_chance_explains()
+        elif not all(others):
+            diagnosis.depends_on_seed = True
+            if diagnosis.failing:
+                diagnosis.notes.append(
+                    "Each case has inputs of its own, so with another seed other cases may fail."
+                )
+
+    def _fails_with_other_seeds(self, seed: int | None) -> list[bool]:
+        if seed is None:
+            return []
+        self._announce(f"with the inputs of {_OTHER_SEEDS} other seeds")
+        return self._experiments.fails_with(
+            [(seed + at + 1) % (MAX_SEED + 1) for at in range(_OTHER_SEEDS)]
+        )
+
+    def _forget_what_chance_explains(self) -> None:
+        diagnosis = self._diagnosis
+        diagnosis.region = diagnosis.fails_when = diagnosis.smallest = None
+        diagnosis.failing, diagnosis.passing, diagnosis.depends_on_seed = [], 0, None
 
     def _try_alone(self, in_all: int) -> None:
         diagnosis = self._diagnosis
@@ -62,6 +92,9 @@ class Reasoning:
     def _blame_earlier(self, steps: Sequence[Step]) -> None:
         diagnosis = self._diagnosis
         if not any(self._fails_after([steps])):
+            return
+        self._try_alone(_FIRST_TRIES)
+        if diagnosis.failures:
             return
         diagnosis.verdict = Verdict.ORDER_DEPENDENT
         suspect = bisection.lone_suspect(steps, self._fails_after, self._workers)
@@ -97,10 +130,6 @@ class Reasoning:
         passing = [each for each in grid.cases if failed.get(each) is False]
         diagnosis.failing, diagnosis.passing = [test + each for each in failing], len(passing)
         diagnosis.smallest = test + regions.smallest(grid, set(failing))
-        if diagnosis.depends_on_seed:
-            diagnosis.notes.append(
-                "Each case has inputs of its own, so with another seed other cases may fail."
-            )
         if untried:
             diagnosis.notes.append(
                 f"{plural(untried, 'case')} of its test did not run, so no region is given. "

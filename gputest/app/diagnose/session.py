@@ -83,7 +83,7 @@ def _add_diagnosis(
             needs = [test.needs for test in experiments.suite.tests if test.id in involved]
             trials.at_once = _room_for(needs, request, config)
             reasoning = Reasoning(diagnosis, experiments, trials.at_once, progress.announce)
-            reasoning.work_out(steps, record.seed, config.seed_inputs)
+            reasoning.work_out(steps, record.seed if config.seed_inputs else None, result)
             if diagnosis.verdict is Verdict.NOT_REPRODUCED and lost:
                 gaps.append(
                     f"Of the tests before it, {len(lost):,} cannot be found, such as {lost[0]}. "

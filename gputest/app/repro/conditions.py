@@ -12,7 +12,7 @@ from gputest.config import Config, find_config
 from gputest.debug import log_swallowed
 from gputest.errors import UsageError
 from gputest.records import events
-from gputest.records.arguments import Hider, options_in, with_files_read
+from gputest.records.arguments import Hider, Word, options_in, with_files_read
 from gputest.records.model import Record
 from gputest.records.provenance import VISIBLE_GPUS
 from gputest.records.state import StateFolder
@@ -37,6 +37,12 @@ _NOT_FOR_REPRO = frozenset(
 )
 
 
+def bearing_words(hider: Hider, args: list[str]) -> list[Word]:
+    """The options among these that can change a test's outcome."""
+    words = hider.words_of(args)
+    return [word for word in words if word.option and word.option not in _NOT_FOR_REPRO]
+
+
 class Conditions:
     def __init__(self, record: Record, args: tuple[str, ...], config: Config) -> None:
         self._record = record
@@ -58,8 +64,7 @@ class Conditions:
 
     def _note_options(self, hider: Hider, added: list[str]) -> None:
         record = self._record
-        words = hider.words_of([*added, *self._args])
-        words = [word for word in words if word.option and word.option not in _NOT_FOR_REPRO]
+        words = bearing_words(hider, [*added, *self._args])
         given = [word.text for word in words]
         record.repro_args = [hider.shown(word).text for word in words]
         gpus = self._chosen_gpus()

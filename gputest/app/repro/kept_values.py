@@ -1,5 +1,6 @@
 """Keeps what a repro line needs and no record may hold, where only the user can read it."""
 
+import functools
 import json
 import os
 import re
@@ -56,6 +57,19 @@ def keep(kept: Kept, outside: Sequence[Path]) -> str:
         stream.write(json.dumps({"schema": 1, **json.loads(encode(kept))}))
     key = secrets.token_hex(6)
     os.replace(draft, folder / key)
+    return key
+
+
+@functools.cache
+def private_key() -> bytes:
+    """It salts the digests of values that may be secrets. If it cannot be kept, none matches."""
+    file, key = kept_folder().with_name("gputest-key"), secrets.token_bytes(32)
+    with swallow(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+            stream.write(key)
+    with swallow(OSError):
+        return file.read_bytes() or key
     return key
 
 

@@ -12,7 +12,7 @@ from gputest.app import targets
 from gputest.app.repro.environment import options_not_given, set_variables, with_hidden_values
 from gputest.app.repro.expectations import Expected
 from gputest.app.repro.kept_values import kept_under
-from gputest.app.request import SANITIZER_TOOLS, Request
+from gputest.app.request import ISOLATIONS, SANITIZER_TOOLS, Request
 from gputest.config import START_METHODS, Config
 from gputest.errors import UsageError
 from gputest.hardware.architectures import parse_arch
@@ -291,6 +291,8 @@ def _with_options_of(
         sanitize=request.sanitize
         or (options.sanitize if options.sanitize in SANITIZER_TOOLS else None),
     )
+    if whole_sample and options.isolate in ISOLATIONS:
+        request = replace(request, isolate=request.isolate or options.isolate)
     if whole_sample and not (request.lane or request.run_slow) and record.lane in config.lanes:
         request = replace(request, lane=record.lane)
     if whole_sample and not (request.sample or request.no_sample):

@@ -28,6 +28,9 @@ from gputest.records.model import Command
     callback=checked(parse_duration),
     help="Exit with 1 if a case has not really run for this long, such as 7d.",
 )
+@click.option(
+    "--track-changes", is_flag=True, help="Learn what each case depends on, for run --changed."
+)
 @selection_options
 @execution_options
 @shard_options

@@ -8,6 +8,7 @@ from gputest.app.request import Request
 from gputest.cli.options import (
     PytestCommand,
     budget_option,
+    changed_option,
     json_option,
     selection_options,
     shard_options,
@@ -16,6 +17,7 @@ from gputest.cli.options import (
 
 @click.command("list", cls=PytestCommand)
 @selection_options
+@changed_option
 @budget_option
 @shard_options
 @json_option

@@ -8,18 +8,28 @@ from gputest.app.request import Request
 from gputest.cli.options import (
     PytestCommand,
     budget_option,
+    changed_option,
+    checked,
     execution_options,
     sanitize_option,
     selection_options,
     shard_options,
     slurm_option,
 )
+from gputest.quantities import parse_rounds
 from gputest.records.model import Command
 
 
 @click.command(cls=PytestCommand)
 @selection_options
 @execution_options
+@changed_option
+@click.option(
+    "--stress",
+    metavar="N|TIME",
+    callback=checked(parse_rounds),
+    help="Repeat the selection with fresh seeds, N times or for that long, and give failure rates.",
+)
 @budget_option
 @shard_options
 @slurm_option
@@ -31,4 +41,9 @@ def run(**options: Any) -> int:
     """
     from gputest.app.run import run_tests
 
-    return run_tests(Command.RUN, Request(**options))
+    request = Request(**options)
+    if request.stress is None:
+        return run_tests(Command.RUN, request)
+    from gputest.app.stress import stress
+
+    return stress(request)

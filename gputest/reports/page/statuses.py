@@ -26,7 +26,14 @@ OUTCOMES = {
     Outcome.XFAILED: Status("xfailed", "x", "skipped"),
     Outcome.SKIPPED: Status("skipped", "s", "skipped"),
 }
-_SIGNS = {"sample": "\N{MIDDLE DOT}", "lane": "L", "filter": "F", "shard": "S", "budget": "B"}
+_SIGNS = {
+    "sample": "\N{MIDDLE DOT}",
+    "lane": "L",
+    "filter": "F",
+    "shard": "S",
+    "budget": "B",
+    "unchanged": "=",
+}
 
 
 def left_out(why: str) -> Status:

@@ -1,16 +1,19 @@
 """What the dispatcher needs of the controller's pytest session."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from gputest.records import events
 from gputest.records.model import Result
 from gputest.runner.controller.scheduling.units import Source
 from gputest.runner.protocol import messages
+from gputest.selection.cases import LeftOut
 
 
 class Audience(Protocol):
     def emit(self, event: events.Event) -> None: ...
+
+    def to_leave_out(self, selection: events.TestsSelected) -> Mapping[str, LeftOut]: ...
 
     def collected(self, worker: str, description: messages.Described) -> None: ...
 

@@ -1,7 +1,7 @@
 """Follows workers from their start to their first test, and judges those that do not get there."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from gputest.errors import ExitCode
 from gputest.records import events
@@ -26,8 +26,9 @@ class Collection:
         #: The first worker's. It binds the others, whose GPUs might have them sample otherwise.
         self.selection: events.TestsSelected | None = None
         self.skip_files: set[str] = set()
-        self._digests: dict[str, int] = {}
+        self._digests: dict[str, int | None] = {}
         self._first = ""
+        self._files: dict[str, str] = {}
         self._suspects: set[str] = set()
         self._failed_starts = 0
         self._start_errors: dict[str, Problem] = {}
@@ -37,14 +38,19 @@ class Collection:
     def may_start_workers(self) -> bool:
         return self._failed_starts < MAX_FAILED_STARTS
 
-    def note_digest(self, worker: str, digest: int) -> None:
+    def note_digest(self, worker: str, digest: int | None) -> None:
         self._digests[worker] = digest
+
+    def with_files(self, nodeids: Iterable[str]) -> tuple[tuple[str, str], ...]:
+        if not self._files and self.selection is not None:
+            self._files = {test.id: test.file for test in self.selection.tests}
+        return tuple((nodeid, self._files[nodeid]) for nodeid in nodeids)
 
     def note_good_start(self) -> None:
         self._failed_starts = 0
 
     def agrees(self, worker: str) -> bool:
-        return self._digests[worker] == self._digests.get(self._first)
+        return self._digests[worker] in (None, self._digests.get(self._first))
 
     def described(self, worker: str, description: messages.Described) -> bool:
         """Returns whether this description is the one that the run goes by."""

@@ -29,6 +29,7 @@ class ControllerCoverage:
         self._emit = emit
         self._preloaded_files: list[str] = []
         self._usual_data_file: Path | None = None
+        self._fail_under = 0.0
 
     @property
     def needs_cold_workers(self) -> bool:
@@ -76,6 +77,12 @@ class ControllerCoverage:
         # xdist gives workers these arguments.
         given = config.invocation_params
         config.invocation_params = replace(given, args=("-p", WORKER_COVERAGE, *given.args))
+
+    def some_are_unchanged(self) -> None:
+        if self._fail_under and self._plugin.options.cov_fail_under:
+            self._plugin.options.cov_fail_under = None
+            note = f"Coverage is held to {self._fail_under:g}% only when no case is unchanged."
+            self._emit(events.Noted(note))
 
     def _measured_among_preloaded(self, project: Path) -> dict[str, str]:
         """Each module's file. Too many would cost only time."""

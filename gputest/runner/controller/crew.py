@@ -9,7 +9,10 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Protocol
 
-from gputest.records.model import Result
+from gputest.hardware.host import kills_for_memory
+from gputest.processes.output import MAX_OUTPUT
+from gputest.quantities import format_size
+from gputest.records.model import Cause, Result
 from gputest.records.picks import Pick
 from gputest.runner.controller.placement import Demand, Occupant, Placement
 from gputest.runner.controller.scheduling.units import Source, Unit
@@ -89,7 +92,8 @@ class Worker:
     retiring: bool = False
     #: What is wrong with it has been reported, so a bad exit says nothing new.
     excused: bool = False
-    said_goodbye: bool = False
+    farewell: messages.Finished | None = None
+    kills_for_memory_before: int = field(default_factory=kills_for_memory)
     #: Its work goes to a cold worker, so nothing that it says counts.
     dismissed: bool = False
     #: A test has broken it, so an error as it leaves says nothing new.
@@ -103,6 +107,11 @@ class Worker:
         test.notice_at = min(_LONG_RUNNING, test.limit / 2) if test.limit else _LONG_RUNNING
         self.tests_run += 1
         self.watchdog.allow(began.limit, now)
+
+    def limit_output(self, size: int, now: float) -> None:
+        if size > MAX_OUTPUT:
+            what = f"was killed for writing more than {format_size(MAX_OUTPUT)} of output"
+            self.watchdog.condemn(Cause.CRASH, what, now)
 
     def stamp(self, result: Result, test: RunningTest) -> None:
         """Adds what a repro line needs of this worker."""
@@ -171,7 +180,8 @@ class Crew:
     def next_for(self, worker: Worker) -> str | None:
         def may_run(demand: Demand) -> bool:
             others = (other.occupant for other in self.live.values() if other is not worker)
-            return self._placement.may_run(worker.gpus, demand, others)
+            is_apart = demand.isolated or worker.demand.isolated
+            return not is_apart and self._placement.may_run(worker.gpus, demand, others)
 
         if not (worker.retiring or worker.waiting):
             if self.scheduler and (unit := self.scheduler.take(worker.name, may_run)):

@@ -1,27 +1,24 @@
 """The one owner of a run's state. It hears from workers and the clock, and tells what happened."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from gputest.debug import log
 from gputest.errors import ExitCode
 from gputest.hardware.cuda_driver import UNUSABLE_ADVICE
 from gputest.plan import Plan, Timeouts
-from gputest.processes import tree
-from gputest.processes.output import MAX_OUTPUT
-from gputest.quantities import format_size
 from gputest.records import events
 from gputest.records.model import Cause, Mode, Problem, ProblemKind, Result
 from gputest.runner.controller import results
 from gputest.runner.controller.audience import Audience
 from gputest.runner.controller.collection import Collection
 from gputest.runner.controller.crew import Crew, RunningTest, Stage, Worker, Workers
+from gputest.runner.controller.deaths import FINISH_GRACE, death_of, outside_tests, see_out
 from gputest.runner.controller.placement import Placement
 from gputest.runner.controller.schedule import Schedule
 from gputest.runner.controller.subset import narrowed
 from gputest.runner.protocol import messages
 
-#: How long tests that are under way may go on after the run is stopped.
-_FINISH_GRACE = 1.0
 _SIGNAL_GRACE = 2.2
 _EXCUSED_SHUTDOWN = 10.0
 _UNWINDING = 60.0
@@ -60,6 +57,14 @@ class Dispatcher:
     def is_done(self) -> bool:
         return not self._crew.live
 
+    @property
+    def worker_names(self) -> set[str]:
+        return set(self._crew.live)
+
+    def begin_at(self, now: float) -> None:
+        """For a run whose workers have stood by."""
+        self._plan = replace(self._plan, began=now, stands_by=False)
+
     def start_workers(self) -> None:
         if self._stopped or not self._collection.may_start_workers:
             return
@@ -67,19 +72,18 @@ class Dispatcher:
             worker.watchdog.allow(self._timeouts.collect, self._clock())
             gpus = list(worker.gpus) if self._plan.machine.mode is Mode.GPU else []
             self._emit(events.WorkerStarted(worker.name, gpus))
-            allowance = self._placement.cache_allowance(worker.gpus)
-            skip = frozenset(self._collection.skip_files)
-            self._workers.start(
-                messages.Order(
-                    worker.name,
-                    tuple(gpus),
-                    allowance,
-                    skip,
-                    self._gpu_suspect,
-                    self._cold,
-                    worker.fixture_seed,
-                )
+            order = messages.Order(
+                worker.name,
+                tuple(gpus),
+                self._placement.cache_allowance(worker.gpus),
+                frozenset(self._collection.skip_files),
+                self._gpu_suspect,
+                self._cold,
+                worker.fixture_seed,
+                self._collection.with_files(worker.waiting if worker.demand.isolated else ()),
+                self._plan.stands_by,
             )
+            self._workers.start(order)
 
     def stop(self, reason: str, exit_code: int | None, in_a_hurry: bool = False) -> None:
         if self._in_a_hurry or (self._stopped and not in_a_hurry):
@@ -91,7 +95,7 @@ class Dispatcher:
             worker.retiring = True
             if worker.stage is not Stage.LEAVING:
                 is_working = worker.stage is Stage.WORKING and not in_a_hurry
-                worker.watchdog.interrupt(now + _FINISH_GRACE * is_working)
+                worker.watchdog.interrupt(now + FINISH_GRACE * is_working)
             if in_a_hurry:
                 worker.watchdog.kill(now + _SIGNAL_GRACE)
 
@@ -110,7 +114,11 @@ class Dispatcher:
             self.start_workers()
         for worker in list(self._crew.live.values()):
             if test := worker.running:
-                self._watch_test(worker, test, now)
+                if seconds := test.due_notice(now):
+                    self._emit(
+                        events.TestRunsLong(worker.name, test.began.nodeid, seconds, test.limit)
+                    )
+                worker.limit_output(self._workers.output_size(worker.name), now)
             worker.watchdog.tick(now, in_a_test=worker.running is not None)
             if worker.watchdog.is_unkillable(now):
                 self._report(
@@ -118,20 +126,14 @@ class Dispatcher:
                 )
                 self.exited(worker.name, -9)
 
-    def _watch_test(self, worker: Worker, test: RunningTest, now: float) -> None:
-        if seconds := test.due_notice(now):
-            self._emit(events.TestRunsLong(worker.name, test.began.nodeid, seconds, test.limit))
-        if self._workers.output_size(worker.name) > MAX_OUTPUT:
-            what = f"was killed for writing more than {format_size(MAX_OUTPUT)} of output"
-            worker.watchdog.condemn(Cause.CRASH, what, now)
-
     def hear(self, name: str, message: messages.FromWorker) -> None:
         log.debug("%s says %s", name, type(message).__name__)
         worker = self._crew.live.get(name)
         if worker is None:
             return
         if worker.watchdog.sentence is not None or worker.dismissed:
-            self._see_out(worker, message)
+            grace = None if self._in_a_hurry else self._timeouts.shutdown or _UNWINDING
+            see_out(worker, message, self._workers, self._clock(), grace)
             return
         match message:
             case messages.PhaseEnded() if worker.running:
@@ -160,7 +162,7 @@ class Dispatcher:
                 self._described(worker, message)
             case messages.Remark(text):
                 self._emit(events.Noted(text))
-            case events.Measured() | events.CollectionSeen():
+            case events.Measured() | events.CollectionSeen() | events.Observed():
                 self._emit(message)
             case messages.TearsDownOthers(fixture) if worker.running:
                 worker.running.others_fixture = fixture
@@ -171,21 +173,9 @@ class Dispatcher:
             case messages.Debugging():
                 worker.watchdog.allow(0, self._clock())
             case messages.Finished():
-                worker.said_goodbye = True
+                worker.farewell = message
             case _:
                 self._hear_trouble(worker, message)
-
-    def _see_out(self, worker: Worker, message: messages.FromWorker) -> None:
-        """What becomes of its test is settled. It is only helped to tear its fixtures down."""
-        match message:
-            case messages.WantsNext() | messages.TestEnded(waits=True) | messages.Collected():
-                self._workers.send(worker.name, messages.Next(None))
-            case messages.PhaseEnded() if worker.running:
-                worker.running.unwound.append(message)
-            case messages.Unwinding() if not self._in_a_hurry:
-                worker.watchdog.kill_by(self._clock() + (self._timeouts.shutdown or _UNWINDING))
-            case messages.Finished() if not worker.dismissed:
-                worker.watchdog.kill(self._clock() + _FINISH_GRACE)
 
     def _hear_trouble(self, worker: Worker, message: messages.FromWorker) -> None:
         match message:
@@ -248,7 +238,9 @@ class Dispatcher:
 
     def _described(self, worker: Worker, description: messages.Described) -> None:
         if self._collection.selection is None:
-            description = narrowed(description, self._plan)
+            description = narrowed(
+                description, self._plan, self._audience.to_leave_out(description.selection)
+            )
         if not self._stopped and self._collection.described(worker.name, description):
             tests = description.selection
             own, now = self._audience.own_scheduler(tests), self._clock()
@@ -305,9 +297,8 @@ class Dispatcher:
             if unavailable and self._gpu_suspect:
                 self._gpu_lost(unavailable[0])
             elif result := results.result_of(test.began.nodeid, worker.name, test.phases):
-                compiling = ended.compiles.seconds if ended.compiles else 0.0
-                cost = events.Cost(compiling, ended.fixture_seconds, ended.has_context)
-                self._conclude(worker, test, result, cost)
+                result.gpu_memory, result.host_memory = ended.peak_memory
+                self._conclude(worker, test, result, ended.cost)
         if ended.waits:
             self._send_next(worker)
         else:
@@ -358,12 +349,10 @@ class Dispatcher:
         if worker is None:
             return
         sentence = worker.watchdog.sentence
-        ended_well = status == 0 and worker.said_goodbye and worker.stage is Stage.LEAVING
+        ended_well = status == 0 and worker.farewell and worker.stage is Stage.LEAVING
         blameless = worker.watchdog.interrupted or (worker.excused and not worker.running)
         if not blameless and (sentence or not ended_well):
-            cause, what = sentence or (Cause.CRASH, tree.describe_exit(status))
-            signal = None if sentence else tree.signal_name(status)
-            self._died(worker, results.Death(cause, what, signal, self._workers.remains(name)))
+            self._died(worker, death_of(worker, status, self._workers.remains(name)))
         self._cut_short(worker)
         self._crew.release_work(worker)
         del self._crew.live[name]
@@ -387,8 +376,7 @@ class Dispatcher:
             if not self._stopped:
                 self._collection.died(worker.name, worker.file, death)
         else:
-            text = death.describe(f"Worker {worker.name}", worker.stage.value)
-            self._report(ProblemKind.WORKER, text)
+            self._report(ProblemKind.WORKER, outside_tests(worker, death))
 
     def _report(self, kind: ProblemKind, message: str) -> None:
         if (problem := Problem(kind, message)) not in self._problems:

@@ -17,6 +17,8 @@ class Demand:
     #: 0 when a worker's usual share is enough.
     memory: int = 0
     exclusive: bool = False
+    #: A fresh worker, which collects only these tests' files and runs no others.
+    isolated: bool = False
     #: For a retry: that of the worker on which it failed.
     fixture_seed: int | None = None
 

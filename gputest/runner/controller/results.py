@@ -80,11 +80,12 @@ def _plain_result(nodeid: str, worker: str, phases: Sequence[PhaseEnded]) -> Res
         cause = Cause.SANITIZER if worst.by_sanitizer else worst.cause
         is_error = worst.when in ("setup", "teardown") and worst.cause is not Cause.DEVICE_FAULT
         headline = _labelled(worst, worst.headline)
-        message = _paragraphs(headline, _tracebacks(failures), phases[-1].output)
+        text = _tracebacks(failures)
+        has_headline = text.startswith(f"{headline}\n")
+        message = _paragraphs("" if has_headline else headline, text, phases[-1].output)
         outcome = Outcome.ERROR if is_error else Outcome.FAILED
-        return Result(
-            nodeid, outcome, cause, worker, duration, message, worst.when.strip("?") or None
-        )
+        phase = worst.when.strip("?") or None
+        return Result(nodeid, outcome, cause, worker, duration, message, phase, site=worst.site)
     # A teardown decides only if it launched, or had to stop, where launches are only compiled.
     deciding = [
         each for each in whole if each.when != "teardown" or each.outcome is Outcome.COMPILED
@@ -113,12 +114,13 @@ class Death:
     what: str
     signal: str | None
     remains: Remains
+    advice: str = ""
 
     def describe(self, subject: str, when: str, *more: str) -> str:
         headline = f"{subject} {self.what} {when}"
         if found := self.remains.finding:
             headline = _paragraphs(found.headline, found.text, headline)
-        return _paragraphs(headline, self.remains.stack, *more, self.remains.output)
+        return _paragraphs(headline, self.advice, self.remains.stack, *more, self.remains.output)
 
 
 def result_of_death(
@@ -193,7 +195,11 @@ class Retries:
             is_no_pass |= before.interpreted and result.outcome is Outcome.COMPILED
             if really_failed and is_no_pass:
                 # Only a pass makes up for a failure.
-                result.outcome, result.cause = before.outcome, before.cause
+                result.outcome, result.cause, result.site = (
+                    before.outcome,
+                    before.cause,
+                    before.site,
+                )
                 result.message, result.interpreted = before.message, before.interpreted
             if not result.outcome.is_bad or (really_failed and is_no_pass):
                 result.picks = before.picks

@@ -27,7 +27,7 @@ class Schedule:
         self._placement, self._crew = placement, crew
         self._pacer: Pacer | None = None
         tests = [] if plan.list_only else selection.tests
-        if plan.budget is not None:
+        if plan.budget is not None or plan.isolate:
             crew.size = placement.workers
         # One worker keeps the order of collection.
         timings = plan.timings if crew.size > 1 else Timings()
@@ -38,7 +38,9 @@ class Schedule:
             self._pacer = Pacer(plan, plan.budget, selection, placement)
             self._scheduler = PacedScheduler(self._pacer, timings, crew.size)
         else:
-            self._scheduler = Scheduler(units_of(tests, placement.demand_of), timings, crew.size)
+            first = plan.open_failures if plan.is_watched else ()
+            units = units_of(tests, placement.demand_of)
+            self._scheduler = Scheduler(units, timings, crew.size, first)
         crew.scheduler = self._scheduler
         self._growth = Growth(len(tests), start_up)
 

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from types import ModuleType
@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import pytest
 
+from gputest.changes.places import Places, own_modules
 from gputest.debug import swallow
 from gputest.errors import ExitCode
 from gputest.plan import Plan, Timeouts
@@ -17,6 +18,7 @@ from gputest.plugin.settings import is_debugging
 from gputest.processes import output
 from gputest.quantities import plural
 from gputest.records import events
+from gputest.records.arguments import options_in, with_files_read
 from gputest.records.model import Command, Problem, ProblemKind, Result
 from gputest.runner import garbage, open_files
 from gputest.runner.breakdowns import breakdown
@@ -35,6 +37,7 @@ from gputest.runner.protocol import messages, remote
 from gputest.runner.protocol.names import DIST
 from gputest.runner.server import forkserver
 from gputest.runner.server.preload import Preloaded, why_variables_need_a_cold_start
+from gputest.selection.cases import LeftOut
 
 _TICK = 0.05
 
@@ -58,7 +61,7 @@ class ControllerSession:
         self._preloaded = preloaded
         self._stack_file = stack_file
         self._outbox: list[events.Event] = []
-        #: Reasons to stop that came while the command was printing.
+        #: Reasons to stop that came while it waited for the command's answer.
         self._overheard: list[News] = []
         self._unfinished: dict[str, None] = {}
         self._problems: list[Problem] = []
@@ -85,13 +88,17 @@ class ControllerSession:
         batch, self._outbox = self._outbox, []
         self._command.send(batch)
 
+    def _ask(self, question: events.Question) -> Any:
+        self.flush()
+        self._command.send([question])
+        while isinstance(reply := self._command.recv(), str):
+            self._overheard.append(reply)
+        return reply
+
     def _let_the_command_print(self) -> None:
         """Where a worker has the terminal, its lines would otherwise run into the command's."""
         if self._interactive:
-            self.emit(events.TerminalWanted())
-            self.flush()
-            while isinstance(reply := self._command.recv(), str):
-                self._overheard.append(reply)
+            self._ask(events.TerminalWanted())
 
     def pytest_addoption(self, parser: pytest.Parser) -> None:
         self._pytests_own = command_line.names_known_to(parser)  # No other plugin is loaded yet.
@@ -203,6 +210,7 @@ class ControllerSession:
                 verbosity=config.get_verbosity(),
                 list_only=plan.list_only,
                 pytest_shows_failures=shows_tracebacks(config),
+                each_failure=bool(options_in(with_files_read(plan.user_args)) & {"-r", "--tb"}),
             )
         )
         self.flush()
@@ -225,6 +233,8 @@ class ControllerSession:
             self._dispatcher.start_cold(why_variables_need_a_cold_start(missed))
         self._dispatcher.start_workers()
         try:
+            if plan.stands_by:
+                self._stand_by()
             self._loop(clock)
         except pytest.UsageError as error:
             self.refuse(error)
@@ -233,6 +243,22 @@ class ControllerSession:
             self._relay.unfinished(list(self._unfinished), self._stop_reason, self._problems)
         self.flush()
         return True
+
+    def _stand_by(self) -> None:
+        """Until the command says that there is something to run. Nothing ticks meanwhile."""
+        ready: dict[str, frozenset[str]] = {}
+        while self._dispatcher.worker_names - ready.keys():
+            for news in self._workers.news(_TICK):
+                if isinstance(news, tuple) and isinstance(news[1], events.StandingBy):
+                    ready[news[0]] = news[1].loaded
+                else:
+                    self._handle(news)
+            self._dispatcher.tick()
+            self.flush()
+        loaded = frozenset(own_modules(Places(self._plan.root))).union(*ready.values())
+        self._dispatcher.begin_at(self._ask(events.StandingBy(loaded)))
+        for name in self._dispatcher.worker_names:
+            self._workers.send(name, messages.Next(None))
 
     def _loop(self, clock: WatchClock) -> None:
         last_tick = clock()
@@ -268,6 +294,15 @@ class ControllerSession:
             node = self._workers.node(name)
             self._config.hook.pytest_xdist_node_collection_finished(node=node, ids=self._ids)
 
+    def to_leave_out(self, selection: events.TestsSelected) -> Mapping[str, LeftOut]:
+        if not self._plan.only_changed:
+            return {}
+        nodeids = frozenset(test.id for test in selection.tests)
+        reasons: Mapping[str, LeftOut] = self._ask(events.Narrowing(selection.paths, nodeids))
+        if not nodeids.isdisjoint(reasons):
+            self._coverage.some_are_unchanged()
+        return reasons
+
     def collected(self, worker: str, description: messages.Described) -> None:
         self._ids = [test.id for test in description.selection.tests]
         self._unfinished = dict.fromkeys(self._ids)
@@ -288,6 +323,11 @@ class ControllerSession:
     def own_scheduler(self, selection: events.TestsSelected) -> OwnScheduler | None:
         if self._own_scheduler is None:
             return None
+        if any(test.isolated and not test.failed_before for test in selection.tests):
+            raise pytest.UsageError(
+                "The suite's own scheduler chooses the workers, so no test can be isolated. "
+                "Take out that, or --isolate and the `isolated` marks."
+            )
         return OwnScheduler(self._own_scheduler, selection.tests, self._placement)
 
     def crashed(self, result: Result) -> bool:

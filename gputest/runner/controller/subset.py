@@ -1,6 +1,6 @@
-"""Cuts what workers have collected down to this run's part: a shard, a record's tests, a budget."""
+"""Cuts what workers have collected down to this run's part: a shard, what has changed, a budget."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gputest.plan import Plan
@@ -13,7 +13,7 @@ from gputest.selection.cases import LeftOut
 from gputest.selection.shards import digest_of, partition
 
 
-def narrowed(description: Described, plan: Plan) -> Described:
+def narrowed(description: Described, plan: Plan, unwanted: Mapping[str, LeftOut]) -> Described:
     selection = description.selection
     if plan.only is not None:
         by_id = {test.id: test for test in selection.tests}
@@ -26,6 +26,13 @@ def narrowed(description: Described, plan: Plan) -> Described:
         selection = replace(selection, whole=digest_of(test.id for test in selection.tests))
         tests = [test for test in selection.tests if test.id in own]
         selection = _keeping(selection, tests, LeftOut.SHARD)
+    if unwanted:  # After the shard's share is settled, since shards may know different things.
+        whole_groups = (
+            each for each in groups_of(selection.tests) if all(test.id in unwanted for test in each)
+        )
+        dropped = {test.id: unwanted[test.id] for group in whole_groups for test in group}
+        tests = [test for test in selection.tests if test.id not in dropped]
+        selection = replace(selection, tests=tests, left_out=selection.left_out | dropped)
     if plan.budget is not None and plan.list_only:  # A run makes this choice as it goes.
         placement = Placement(plan.machine.devices.gpus, plan.workers, plan.worker_memory)
         over = set(Pacer(plan, plan.budget, selection, placement).left_out())

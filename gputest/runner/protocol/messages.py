@@ -3,8 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from gputest.records.events import CollectionSeen, Measured, TestsSelected
-from gputest.records.model import Cause, CompileCounts, Hazard, Outcome
+from gputest.records.events import (
+    CollectionSeen,
+    Cost,
+    Measured,
+    Observed,
+    StandingBy,
+    TestsSelected,
+)
+from gputest.records.model import Cause, CompileCounts, Hazard, Outcome, Site
 from gputest.records.picks import Pick
 
 #: A plugin may run such a test again, but no pass makes up for it.
@@ -28,6 +35,10 @@ class Order:
     cold: bool
     #: Sets what its wider fixtures draw from `random` apart from other workers'.
     fixture_seed: int = 0
+    #: For an isolated worker: its tests' ids, each with its file. It collects no other file.
+    only: tuple[tuple[str, str], ...] = ()
+    #: It waits before it collects.
+    stands_by: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,8 @@ class Collecting:
 class Collected:
     """Answered by `Describe` or `Next`."""
 
-    digest: int
+    #: None from an isolated worker that has found its tests.
+    digest: int | None
 
 
 @dataclass(frozen=True)
@@ -100,6 +112,7 @@ class PhaseEnded:
     properties: tuple[tuple[str, Any], ...] = ()
     cause: Cause | None = None
     headline: str = ""
+    site: Site | None = None
     details: str = ""
     output: str = ""
     gpu_unavailable: bool = False
@@ -133,6 +146,13 @@ class TestEnded:
     has_context: bool = False
     #: It has left the worker unfit for another.
     broke_the_worker: bool = False
+    #: On the GPU, and on the host.
+    peak_memory: tuple[int | None, int | None] = (None, None)
+
+    @property
+    def cost(self) -> Cost:
+        compiling = self.compiles.seconds if self.compiles else 0.0
+        return Cost(compiling, self.fixture_seconds, self.has_context)
 
 
 @dataclass(frozen=True)
@@ -208,6 +228,8 @@ class BrokeDown:
 class Finished:
     #: xdist's `workeroutput`.
     output: dict[str, Any] = field(default_factory=dict)
+    #: Those that Python will wait for, each with what started it.
+    threads: tuple[tuple[str, str], ...] = ()
 
 
 FromWorker = (
@@ -225,6 +247,8 @@ FromWorker = (
     | WarningRaised
     | Remark
     | Measured
+    | Observed
+    | StandingBy
     | UsedFixtureSeed
     | Picked
     | Unwinding

@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+from dataclasses import dataclass
 from multiprocessing.connection import Pipe
 
-from gputest.debug import log_swallowed
+from gputest.debug import log_swallowed, swallow
+from gputest.plan import Plan
 from gputest.processes.output import anonymous_file
 
 _ENTRY = "gputest.runner.entry:serve"
@@ -21,20 +23,32 @@ def interpreter_command(entry: str, file: int) -> list[str]:
     return [sys.executable, "-c", code, str(file), *sys.path]
 
 
+@dataclass(frozen=True)
+class Handover:
+    """The server's first message. The numbers are files that it has inherited."""
+
+    plan: Plan
+    events: int
+    stack: int
+    terminal: tuple[int, ...]
+    #: It only preloads, and then forks a server for each run.
+    stays: bool = False
+
+
 class ServerProcess:
-    def __init__(self, environment: dict[str, str]) -> None:
+    def __init__(self, plan: Plan, stays: bool = False) -> None:
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if plan.machine.pretends else {}
         self.log, self.stack = anonymous_file(), anonymous_file()
         self.lifeline, far_lifeline = Pipe()
         self.events, far_events = Pipe()
         terminal = tuple(map(_copy_of, range(3)))
-        #: Files that are open in the server only.
-        self.far_events, self.far_terminal = far_events.fileno(), terminal
+        handover = Handover(plan, far_events.fileno(), self.stack, terminal, stays)
         self.process = subprocess.Popen(
             interpreter_command(_ENTRY, far_lifeline.fileno()),
             stdin=subprocess.DEVNULL,
             stdout=self.log,
             stderr=self.log,
-            env=environment,
+            env={**os.environ, **plan.variables, **hidden},
             pass_fds=(far_lifeline.fileno(), far_events.fileno(), self.stack, *terminal),
             start_new_session=True,
         )
@@ -42,6 +56,8 @@ class ServerProcess:
         far_events.close()
         for file in terminal:
             os.close(file)
+        with swallow(OSError):  # Its end is noticed where we listen.
+            self.lifeline.send(handover)
 
     def close(self, patience: float) -> None:
         self.lifeline.close()

@@ -30,6 +30,11 @@ _IMPORT = re.compile(
 _COMPARISON = "torch.testing"
 _USES_COMPARISON = re.compile(rb"torch\.testing(\.| import .*)assert_(all)?close")
 _FILES_SCANNED = 200
+_PLUGINS = (
+    *("xdist.plugin", "xdist.looponfail", "xdist.newhooks", "xdist.remote", "xdist.workermanage"),
+    *("anyio.pytest_plugin", "pytest_benchmark.plugin", "pytest_cov.plugin", "pytest_timeout"),
+    *("gputest.plugin.autoload", "gputest.runner.worker.tracking"),
+)
 #: The variables that native code reads where Python cannot see it, by the file that holds it.
 _READ_NATIVELY = {
     r"/lib\w?omp|openblas|/libmkl": ("OMP_", "GOMP_"),
@@ -80,6 +85,12 @@ def test_files_under(path: Path) -> Iterator[Path]:
         for name in names:
             if re.fullmatch(r"(test_.*|.*_test|conftest)\.py", name):
                 yield Path(folder, name)
+
+
+def for_many_starts(interprets: bool, libraries: Sequence[str]) -> tuple[str, ...]:
+    """What each new process would import again. They are known to be safe to fork after."""
+    wants_interpreter = interprets and registry.DEFAULT.library in libraries
+    return (*_PLUGINS, *["gputest.interpreter.tileir.launch"] * wants_interpreter)
 
 
 class UnsafeToFork(Exception):

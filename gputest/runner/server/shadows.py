@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
+from typing import Any
 
 from gputest.debug import swallow
 
@@ -12,11 +13,14 @@ class Shadows:
     """Made in the server after preloading, and watched in each process that forks from it."""
 
     def __init__(self, modules: Iterable[str] = (), libraries: Iterable[str] = ()) -> None:
-        specs = {
+        specs: dict[str, Any] = {
             name: getattr(sys.modules.get(name), "__dict__", {}).get("__spec__") for name in modules
         }
         specs = {name: spec for name, spec in specs.items() if spec and spec.name == name}
-        namespaces = {"", *(name for name, spec in specs.items() if spec and not spec.origin)}
+        namespaces = {""}
+        for name in sorted(specs):  # One within a package, as `triton._C` is, goes with that.
+            if not specs[name].origin and name.rpartition(".")[0] in namespaces:
+                namespaces.add(name)
         #: The files of the outermost packages and modules.
         self._origins = {
             name: os.path.realpath(spec.origin)

@@ -45,6 +45,10 @@ class WorkerCollection:
         self._link = link
         self._writer = PhaseWriter(config, plan.log_dir)
         self._file: str | None = None
+        own = [config.invocation_params.dir / file for _, file in order.only]
+        self._own_paths = {
+            each for file in map(Path, map(os.path.abspath, own)) for each in (file, *file.parents)
+        }
         self.files: list[messages.FileReport] = []
         self.warnings: list[messages.WarningRaised] = []
 
@@ -52,6 +56,19 @@ class WorkerCollection:
         if isinstance(collector, pytest.Session):
             return None
         return file_of(collector.nodeid) or collector.path.name
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        def is_needed(arg: str) -> bool:
+            path = Path(os.path.abspath(self._config.invocation_params.dir / file_of(arg)))
+            return path in self._own_paths or not path.exists()
+
+        if self._own_paths:
+            self._config.args = list(filter(is_needed, self._config.args)) or self._config.args
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return True if self._own_paths and collection_path not in self._own_paths else None
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if (file := self._file_of(collector)) != self._file:
@@ -75,9 +92,12 @@ class WorkerCollection:
         self._link.tell(messages.Collecting(None))
         return (yield)
 
-    def digest(self) -> int:
+    def digest(self) -> int | None:
         """The same in workers that collected the same tests, in whatever order."""
         selecting = self._config.stash[SELECTING]
+        only = self._order.only
+        if only and all(nodeid in selecting.candidates for nodeid, _ in only):
+            return None
         failed = [report.file for report in self.files if report.failed]
         return stable_hash(*sorted({*selecting.candidates, *selecting.left_out, *failed}))
 
@@ -97,7 +117,8 @@ class WorkerCollection:
 
         def groups_of(each: Candidate) -> tuple[str, ...]:
             is_ordered = keeps_order or each.item.path in ordered
-            return cases.group_names(each.item, each.group_marks, dist) + ("ordered",) * is_ordered
+            own = ("ordered",) * is_ordered + (f"file {each.item.path}",) * (plan.isolate == "file")
+            return cases.group_names(each.item, each.group_marks, dist) + own
 
         tests = [
             SelectedTest(
@@ -108,6 +129,9 @@ class WorkerCollection:
                 each.skip_reason,
                 nodeid in self._plan.earlier_failures,
                 each.named,
+                # A suite may remember an earlier test's pick, and never ask for this one's.
+                each.skip_reason is None
+                and (each.is_isolated or bool(plan.isolate) or nodeid in plan.pins_by_test),
             )
             for nodeid, each in selecting.candidates.items()
             if nodeid not in selecting.left_out
@@ -128,6 +152,7 @@ class WorkerCollection:
             sources={file: _digest_of(path) for file, path in files.items()},
             own_sampler=selecting.suite_samples_itself,
             about_gpus=_is_about_gpus(tests),
+            paths=frozenset(map(str, files.values())) if plan.tracks else frozenset(),
         )
         notes = [*selecting.notes, *[_IN_ORDER] * keeps_order]
         return messages.Described(selection, self.files, notes, self.warnings)

@@ -33,6 +33,8 @@ class EarlyContext:
         os.register_at_fork(before=self._note_fork)
         before = plan.workload_before
         may_be_early = order.gpus and not (order.cold or plan.list_only)
+        if order.stands_by and order.name != "gw0":  # An idle `watch` holds one context at most.
+            may_be_early = False
         if may_be_early and before and before.uses_cuda and not before.starts_cuda_itself:
             self._before = before
             on_its_gpu = int(order.name.removeprefix("gw")) // len(plan.machine.devices.gpus)

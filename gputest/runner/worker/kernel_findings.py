@@ -9,7 +9,8 @@ import pytest
 
 from gputest.interpreter.findings import Deadlock, DeviceAssert, KernelFault, OutsideArray
 from gputest.plugin import outcomes
-from gputest.records.model import Cause, Hazard
+from gputest.records.model import Cause, Hazard, Site
+from gputest.runner.worker.tracebacks import site_at
 
 _CAUSES = {OutsideArray: Cause.SANITIZER, DeviceAssert: Cause.DEVICE_FAULT, Deadlock: Cause.TIMEOUT}
 _MOST_HAZARDS = 20
@@ -31,6 +32,7 @@ def fail_for_fault(report: pytest.TestReport, fault: KernelFault, root: Path) ->
     """Also if the test caught it, or was expected to fail: a GPU would not have gone on."""
     text = shortened(str(fault), root)
     _fail(report, _CAUSES[type(fault)], text.partition("\n")[0], text)
+    outcomes.observation_on(report).site = site_at(fault.site.file, fault.site.line, root)
 
 
 def fail_for_hazards(report: pytest.TestReport) -> bool:
@@ -38,6 +40,9 @@ def fail_for_hazards(report: pytest.TestReport) -> bool:
     if hazards and not report.failed:
         text = "\n".join(map(str, hazards))
         _fail(report, Cause.SANITIZER, f"Hazard: {hazards[0].headline}", text)
+        outcomes.observation_on(report).site = Site(
+            hazards[0].file, hazards[0].line, hazards[0].source
+        )
     return bool(hazards)
 
 

@@ -91,6 +91,7 @@ class PhaseWriter:
                 (str(plain(name)), _property_value(value)) for name, value in report.user_properties
             ),
             cause=observed.cause,
+            site=observed.site,
             details=details,
             output="".join(output.section(*each) for each in report.sections),
             gpu_unavailable=observed.gpu_unavailable,

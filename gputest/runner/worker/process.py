@@ -66,7 +66,12 @@ def run_session(channel: Any) -> None:
     )
     on_wait = compiles.cache.count_seconds
     tuners = Tuners(plan, assignment.order, scratch, assignment.dry_run, link, on_wait)
-    watchers = Watchers(compiles, tuners, early_context, interrupting)
+    tracking = None
+    if plan.tracks or plan.lists_kernels:
+        from gputest.runner.worker.tracking import Tracking
+
+        tracking = Tracking(plan, link)
+    watchers = Watchers(compiles, tuners, early_context, interrupting, tracking)
     on_cpu = InterpretedBesideGpu() if assignment.dry_run is None else None
     config = worker = None
     try:
@@ -77,6 +82,8 @@ def run_session(channel: Any) -> None:
         worker = WorkerSession(config, assignment, link, watchers, workerinput[DIST])
         config.pluginmanager.register(worker, "gputest-worker")
         config.pluginmanager.register(WorkerTerminal(), "gputest-worker-terminal")
+        if tracking is not None:
+            config.pluginmanager.register(tracking, "gputest-tracking")
         if on_cpu is not None:
             config.pluginmanager.register(on_cpu, "gputest-interpreted-beside-gpu")
         if plan.command is Command.BENCH:
@@ -92,7 +99,8 @@ def run_session(channel: Any) -> None:
         with swallow(OSError):
             link.tell(breakdown(pytest_names.cause_of_config_error(error)))
     output.write_stacks_to(files.stack)
-    link.tell(messages.Finished(plain(getattr(config, "workeroutput", {}))))
+    for_plugins = plain(getattr(config, "workeroutput", {}))
+    link.tell(messages.Finished(for_plugins, watchers.threads.still_running()))
 
 
 def _refusal(

@@ -1,6 +1,9 @@
 """A worker's pytest session: it runs the tests that it is handed, one at a time."""
 
+import functools
 import gc
+import importlib
+import linecache
 import os
 import warnings
 from collections.abc import Generator
@@ -18,6 +21,7 @@ from gputest.plugin.seeds.seeder import Seeding
 from gputest.plugin.selector import SELECTING, Candidate
 from gputest.private import pytest_names
 from gputest.processes import output
+from gputest.records.events import StandingBy
 from gputest.records.model import Cause
 from gputest.runner import garbage
 from gputest.runner.breakdowns import breakdown
@@ -30,8 +34,10 @@ from gputest.runner.worker.assignment import Assignment, Watchers
 from gputest.runner.worker.collection import WorkerCollection
 from gputest.runner.worker.faults import Faults
 from gputest.runner.worker.fixture_costs import FixtureCosts
+from gputest.runner.worker.footprints import PeakMemory
 from gputest.runner.worker.gpu_wanted import SKIPS
 from gputest.runner.worker.phases import PhaseWriter
+from gputest.runner.worker.tracebacks import Tracebacks
 from gputest.runner.worker.without_gpu import WithoutGpu
 from gputest.toolchains import registry
 
@@ -70,7 +76,8 @@ class WorkerSession:
             lambda: interrupting.timed_out,
             assignment.sanitizer,
         )
-        self._fixture_costs = FixtureCosts()
+        self._fixture_costs, self._peaks = FixtureCosts(), PeakMemory()
+        self._tracking, self._threads = watchers.tracking, watchers.threads
         self._collected = False
         self._current: Candidate | None = None
         self._next: messages.Next | None = None
@@ -96,6 +103,7 @@ class WorkerSession:
         plugins.register(self._fixture_costs, "gputest-costs")
         plugins.register(self._early_context, "gputest-early-context")
         plugins.register(self._tuners, "gputest-tuners")
+        plugins.register(Tracebacks(config), "gputest-tracebacks")
         plugins.register(self._faults, "gputest-faults")
         plugins.register(LoopGuard(lambda: self._collected), "gputest-loop-guard")
         if isinstance(seeding := plugins.get_plugin(Seeding.NAME), Seeding):
@@ -111,6 +119,10 @@ class WorkerSession:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, Any, Any]:
+        if self._assignment.order.stands_by and self._tracking:
+            self._link.ask(StandingBy(self._tracking.loaded()))
+            importlib.invalidate_caches()
+            linecache.checkcache()
         # What collection makes lives to the end, so looking through it for garbage is waste.
         thresholds = gc.get_threshold()
         gc.set_threshold(_ALLOCATIONS_PER_SWEEP, *thresholds[1:])
@@ -167,7 +179,11 @@ class WorkerSession:
 
     def _first_test(self) -> str | None:
         preloaded = self._assignment.preloaded
+        if self._tracking:
+            self._tracking.collected()
         self._compiles.settle()
+        self._threads.blame_new_ones_on("an import or a conftest")
+        self._peaks.take()
         preloaded.shadows.stop_watching_imports()
         if missed := preloaded.missed_changes(os.environ) + self._early_context.finish():
             self._link.tell(messages.NeedsColdStart(why_variables_need_a_cold_start(missed)))
@@ -200,24 +216,35 @@ class WorkerSession:
         if self._asked_ahead:
             self._link.tell(messages.WantsNext())
         self._tuners.begin(nodeid, item, candidate.autotune)
+        if self._tracking:
+            self._tracking.begin(item)
         self._config.hook.pytest_runtest_protocol(item=item, nextitem=likely_next)
+        if self._tracking:
+            self._tracking.end(nodeid)
         self._tuners.end()
+        self._threads.blame_new_ones_on(nodeid)
         self._quick_test = test if monotonic() - start < _QUICK else None
         pytest_names.forget_output(item)
         allowance = 0 if candidate.needs.memory else self._assignment.order.cache_allowance
         gpu_memory.release_cached_memory(allowance)
 
-        costs = self._compiles.take_tally(), self._fixture_costs.take(), self._contexts.found_one
+        ended = functools.partial(
+            messages.TestEnded,
+            compiles=self._compiles.take_tally(),
+            fixture_seconds=self._fixture_costs.take(),
+            has_context=self._contexts.found_one,
+            peak_memory=self._peaks.take(),
+        )
         if reason := session.shouldfail or session.shouldstop:
-            self._link.tell(messages.TestEnded(False, *costs))
+            self._link.tell(ended(False))
             self._link.tell(messages.Interrupted(str(reason), 1 if session.shouldfail else 2))
             self._must_wait = True
             return None
         is_broken = self._interrupting.timed_out or health.is_broken(self._config)
         if is_broken or self._must_wait or self._next is None or self._next.nodeid is None:
             self._must_wait = True
-            return self._ask(messages.TestEnded(True, *costs, is_broken)).nodeid
-        self._link.tell(messages.TestEnded(False, *costs), more_follows=True)
+            return self._ask(ended(True, broke_the_worker=is_broken)).nodeid
+        self._link.tell(ended(False), more_follows=True)
         return self._next.nodeid
 
     def _ask(self, message: messages.FromWorker) -> messages.Next:

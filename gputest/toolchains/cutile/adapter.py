@@ -25,6 +25,7 @@ class Cutile:
     find_compiler = staticmethod(compiler.find_compiler)
     why_it_cannot_compile = staticmethod(compiler.why_it_cannot_compile)
     can_target = staticmethod(internals.can_target_release)
+    watch_launches = staticmethod(internals.watch_launches)
     refusal_in = staticmethod(internals.refusal_in)
     compile_error_names = staticmethod(internals.error_names)
     is_missing_compiler = staticmethod(internals.is_missing_compiler)

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from gputest.imports import when_imported
-from gputest.toolchains.protocol import Refusal
+from gputest.toolchains.protocol import AroundLaunch, Refusal
 
 #: What to import so that a first launch imports nothing more.
 MODULES = ("cuda.tile", "cuda.tile._compile")
@@ -27,25 +27,29 @@ def refusal_in(error: BaseException) -> Refusal | None:
     # A failure of the compiler begins with its exit code, which says little.
     reason = next((line for line in lines if not line.startswith("Return code ")), "")
     library = os.path.dirname(sys.modules["cuda.tile._exception"].__file__ or "") + os.sep
-    place = getattr(error, "loc", None)
-    while place is not None and (place.filename or library).startswith(library):
+    place, places = getattr(error, "loc", None), []
+    while place is not None:
+        if not (place.filename or library).startswith(library):
+            places.append((place.filename, place.line))
         place = place.call_site
-    return Refusal(reason, place.filename, place.line) if place else Refusal(reason)
+    return Refusal(reason, tuple(places), "\n".join(line for line in lines if line != reason))
 
 
-def watch_launches(on_launch: Callable[[Any, tuple[Any, ...]], None]) -> None:
-    """Tells of each one's kernel and arguments, from now on."""
-    cutile: Any = sys.modules["cuda.tile"]
-    real_launch = cutile.launch
+def watch_launches(around: AroundLaunch) -> None:
+    def patch(cutile: Any) -> None:
+        real_launch = cutile.launch
 
-    @functools.wraps(real_launch)
-    def launch(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        if len(args) == 4 and isinstance(args[2], cutile.kernel):
-            on_launch(args[2], args[3])
-        return real_launch(*args, **kwargs)
+        @functools.wraps(real_launch)
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            if len(args) != 4 or not isinstance(args[2], cutile.kernel):
+                return real_launch(*args, **kwargs)
+            with around(function_of(args[2]), args[3]):
+                return real_launch(*args, **kwargs)
 
-    cutile.launch = launch
+        cutile.launch = launch
+
+    when_imported("cuda.tile", patch)
 
 
 def error_names() -> set[str]:

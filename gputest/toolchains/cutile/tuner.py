@@ -1,5 +1,6 @@
 """Answers cuTile's `exhaustive_search` with gputest's choice of a configuration."""
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -111,14 +112,15 @@ class _Tuner:
         function = internals.function_of(call.kernel(choice.index))
         self._picks[function][call.kinds(choice.index)] = choice.pick
 
-    def _note_launch(self, kernel: Any, arguments: tuple[Any, ...]) -> None:
-        if picks := self._picks.get(internals.function_of(kernel)):
+    def _note_launch(self, function: object, arguments: object) -> contextlib.nullcontext[None]:
+        if picks := self._picks.get(function):
             kinds: Any = _kind_of(arguments)
 
             def likeness(known: Any) -> int:
                 return sum(one == other for one, other in zip(known, kinds, strict=False))
 
             self._tuning.ran_with(picks[max(reversed(picks), key=likeness)])
+        return contextlib.nullcontext()
 
 
 class _Call:

@@ -25,6 +25,7 @@ class Triton:
     when_used = staticmethod(internals.when_used)
     use_tuning = staticmethod(tuner.take_over)
     when_it_interprets = staticmethod(own_interpreter.watch)
+    watch_launches = staticmethod(internals.watch_launches)
     refusal_in = staticmethod(errors.refusal_in)
     compile_error_names = staticmethod(errors.error_names)
 

@@ -23,7 +23,7 @@ def refusal_in(error: BaseException) -> Refusal | None:
         return known
     kind = type(error)
     is_tritons = kind.__module__.startswith("triton.") and kind.__name__ in _CLASSES
-    return Refusal(_reason(error)) if is_tritons else None
+    return _refusal(error, []) if is_tritons else None
 
 
 def explain(error: Exception, kernel: Any) -> None:
@@ -33,12 +33,12 @@ def explain(error: Exception, kernel: Any) -> None:
         for each in reach.reachable_from(kernel)
         if hasattr(type(each), "src") and not each.__module__.startswith("triton.")
     ]
-    place = _line_in(kernel, 1)
+    places: list[tuple[str, int]] = []
     for each in _causes(error):
         holders = [one for one in own if getattr(one, "src", None) == getattr(each, "src", "")]
         if holders and hasattr(node := getattr(each, "node", None), "lineno"):
-            place = _line_in(holders[0], getattr(node, "lineno", 1))
-    vars(error)[_REFUSAL] = Refusal(_reason(error), *place)
+            places.insert(0, _line_in(holders[0], getattr(node, "lineno", 1)))
+    vars(error)[_REFUSAL] = _refusal(error, places or [_line_in(kernel, 1)])
 
 
 def _causes(error: BaseException) -> list[BaseException]:
@@ -49,10 +49,11 @@ def _causes(error: BaseException) -> list[BaseException]:
     return chain
 
 
-def _reason(error: BaseException) -> str:
+def _refusal(error: BaseException, places: list[tuple[str, int]]) -> Refusal:
     last = _causes(error)[-1]
     text = getattr(last, "error_message", None) if hasattr(last, "node") else str(last)
-    return (text or type(last).__name__).strip().partition("\n")[0]
+    reason, _, details = (text or type(last).__name__).strip().partition("\n")
+    return Refusal(reason, tuple(dict.fromkeys(places)), details)
 
 
 def _line_in(kernel: Any, line: int) -> tuple[str, int]:

@@ -10,10 +10,11 @@ from typing import Any
 
 from gputest.debug import log_swallowed, swallow
 from gputest.imports import when_imported
+from gputest.toolchains.protocol import AroundLaunch
 
 #: What to import so that a first launch imports nothing more.
 MODULES = ("triton", "triton.compiler.code_generator", "triton.language.extra.cuda")
-_THE_IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "gputest.imports", __name__)
+_THE_IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "contextlib", "gputest.imports", __name__)
 
 
 def module(name: str) -> Any:
@@ -52,6 +53,26 @@ def _when_a_kernel_is_defined(callback: Callable[[], None]) -> None:
             callback()
 
     kernel.__init__ = define_and_tell
+
+
+def watch_launches(around: AroundLaunch) -> None:
+    def watch(kernel: Any) -> None:
+        real_run = kernel.run
+
+        @functools.wraps(real_run)
+        def run(self: Any, *args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            with around(self.fn, (args, tuple(kwargs.values()))):
+                return real_run(self, *args, **kwargs)
+
+        kernel.run = run
+
+    def watch_interpreted(interpreter: Any) -> None:
+        if "run" in vars(interpreter.InterpretedFunction):  # gputest's own has the other's.
+            watch(interpreter.InterpretedFunction)
+
+    when_imported("triton", lambda _: watch(module("runtime.jit").JITFunction))
+    when_imported("triton.runtime.interpreter", watch_interpreted)
 
 
 def function_behind(kernel: Any) -> Any:

@@ -67,6 +67,7 @@ def _both(interpreted: Any) -> type:
         def __init__(self, fn: Any, **options: Any) -> None:
             interpreted.__init__(self, fn, **options)
             compiled.__init__(self, fn, **options)
+            self.__signature__ = self.signature  # With `__get__`, it passes for a builtin.
 
         def __get__(self, tensor: object, owner: object = None) -> Any:
             """For `x.sum()`. The compiler binds such a method by itself."""

@@ -5,7 +5,7 @@ runs out takes the far half of the longest stretch left. Tests that are known to
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from gputest.history.timings import LONG, Timings
 from gputest.nodeids import file_of
@@ -17,12 +17,16 @@ from gputest.runner.controller.scheduling.units import Unit
 
 
 class Scheduler:
-    def __init__(self, units: Iterable[Unit], timings: Timings, workers: int) -> None:
+    def __init__(
+        self, units: Iterable[Unit], timings: Timings, workers: int, first: Collection[str] = ()
+    ) -> None:
         self._reorders = workers > 1
         self._expectations = Expectations(timings)
-        by_demand = defaultdict(list)
+        by_demand: dict[Demand, list[Unit]] = defaultdict(list)
+        self._first: list[Unit] = []
         for unit in units:
-            by_demand[unit.demand].append(unit)
+            is_first = first and any(each in first for each in unit.tests)
+            (self._first if is_first else by_demand[unit.demand]).append(unit)
         self._queues: dict[Demand, Stretches] = defaultdict(
             lambda: Stretches(self._expectations, workers)
         )
@@ -33,15 +37,16 @@ class Scheduler:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._for_new_workers) or any(self._queues.values())
+        return bool(self._for_new_workers or self._first) or any(self._queues.values())
 
     def take(
         self, worker: str, may_run: Callable[[Demand], bool], new: bool = False
     ) -> Unit | None:
-        for unit in self._for_new_workers if new else ():
-            if may_run(unit.demand):
-                self._for_new_workers.remove(unit)
-                return unit
+        for urgent in (self._for_new_workers, self._first)[not new :]:
+            for unit in urgent:
+                if may_run(unit.demand):
+                    urgent.remove(unit)
+                    return unit
         for demand, queue in self._queues.items():
             if queue and may_run(demand) and (taken := queue.take(worker)):
                 return taken

@@ -4,7 +4,7 @@ import functools
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from gputest.nodeids import file_of
@@ -51,14 +51,19 @@ def units_of(
     demand_of = functools.cache(demand_of)
     for group in groups_of(tests):
         needs = functools.reduce(operator.or_, (test.needs for test in group))
+        apart = functools.partial(_apart_if, any(test.isolated for test in group))
         if demand := demand_of(needs):
-            yield Unit(tuple(test.id for test in group), demand)
+            yield Unit(tuple(test.id for test in group), apart(demand))
             continue
         # No GPU suits the whole group, so it is split as little as its marks allow.
         parts = defaultdict(list)
         for test in group:
             parts[demand_of(test.needs) or demand_of(Needs())].append(test.id)
-        yield from (Unit(tuple(ids), demand) for demand, ids in parts.items() if demand)
+        yield from (Unit(tuple(ids), apart(demand)) for demand, ids in parts.items() if demand)
+
+
+def _apart_if(is_isolated: bool, demand: Demand) -> Demand:
+    return replace(demand, isolated=True) if is_isolated else demand
 
 
 def groups_of(tests: Sequence[SelectedTest]) -> Iterator[list[SelectedTest]]:

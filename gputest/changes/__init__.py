@@ -1,0 +1,1 @@
+"""What each case depended on, and whether any of that has changed. It knows nothing of pytest."""

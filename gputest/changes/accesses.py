@@ -1,0 +1,213 @@
+"""In a worker: notes the files, variables and programs that the suite touches."""
+
+import functools
+import os
+import pathlib
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+from gputest.changes.places import GPUTEST
+from gputest.changes.tracer import Tracer
+from gputest.debug import swallow
+from gputest.records.atoms import Atom, Did
+
+#: They read for Python's or the runner's own ends.
+_MACHINERY = (
+    *("importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport"),
+    *("_pytest", "pluggy", "xdist", "execnet", "coverage", "pytest_cov"),
+)
+#: Sources that are read to be compiled or shown. Their functions are followed one by one.
+_SOURCE_READERS = ("linecache", "tokenize", "inspect", "traceback")
+_STARTS = {"subprocess.Popen": 0, "os.posix_spawn": 0, "os.exec": 0, "os.spawn": 1}
+#: Their compilers and tools do what their inputs and versions say.
+_TRUSTED_STARTERS = ("cuda", "triton", "gputest", "ctypes", "platform", "uuid", *_MACHINERY)
+_ALL = "*"
+
+
+class _Listed(str):
+    """A variable's name that came from going through them all."""
+
+
+def _top_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _is_plumbing(frame: FrameType) -> bool:
+    top = _top_of(frame)
+    is_standard = top in sys.stdlib_module_names and top not in _MACHINERY and top != "test"
+    return is_standard or frame.f_code.co_filename == __file__
+
+
+def _asker(frame: FrameType | None) -> FrameType | None:
+    """The first one outside the standard library."""
+    while frame is not None and frame.f_back is not None and _is_plumbing(frame):
+        frame = frame.f_back
+    return frame
+
+
+def _is_the_runners(frame: FrameType) -> bool:
+    return _top_of(frame) in _MACHINERY or frame.f_code.co_filename.startswith(GPUTEST)
+
+
+class Accesses:
+    def __init__(self, tracer: Tracer, shared: set[Atom]) -> None:
+        """`shared` is for what bears on every test."""
+        self._tracer = tracer
+        self._shared = shared
+        #: The files and folders that this process has made.
+        self._made: set[str] = set()
+        self._handlers: dict[str, Callable[..., None]] = {
+            "open": self._opened,
+            "os.listdir": self._listed,
+            "os.scandir": self._listed,
+            "ctypes.dlopen": self._loaded,
+            "import": lambda frame, name, file, *_: self._loaded(frame, file),
+            "sqlite3.connect": lambda frame, path: self._opened(frame, path, "r", os.O_RDONLY),
+            **dict.fromkeys(["tempfile.mkstemp", "tempfile.mkdtemp"], self._made_one),
+            **dict.fromkeys(["os.system", "os.fork", "os.forkpty"], self._started),
+            **{name: functools.partial(self._started_one, at) for name, at in _STARTS.items()},
+        }
+
+    def install(self) -> None:
+        handlers = self._handlers
+
+        def audit(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in handlers:
+                with swallow(TypeError, ValueError, OSError):  # The call itself will say so.
+                    handlers[event](sys._getframe(1), *arguments)
+
+        sys.addaudithook(audit)
+        sys.meta_path.append(self)
+        self._watch_variables()
+        self._watch_spawns()
+        for owner, names in (
+            (os.path, "exists isfile isdir"),
+            (pathlib.Path, "exists is_file is_dir"),
+        ):
+            for name in names.split():
+                setattr(owner, name, self._noting_a_look(getattr(owner, name)))
+
+    def made(self, folder: object) -> None:
+        self._made.add(str(folder))
+
+    def _path_of(self, given: Any) -> str | None:
+        """None for what is not the suite's to depend on."""
+        if isinstance(given, int) or not self._tracer.owns(
+            path := os.path.abspath(os.fsdecode(given))
+        ):
+            return None
+        above = path
+        while above not in self._made:
+            if above == (above := os.path.dirname(above)):
+                return path
+        return None
+
+    def _note(self, did: Did, what: str, frame: FrameType | None) -> None:
+        self._tracer.note((did.value, what, ""), frame)
+
+    def _opened(self, frame: FrameType, given: Any, mode: object, flags: int) -> None:
+        if (path := self._path_of(given)) is None:
+            return
+        if path.endswith(".pyc"):
+            _remove_if_stale(path)
+        elif flags & (os.O_TRUNC | os.O_EXCL):
+            self._made.add(path)
+        elif flags & os.O_ACCMODE != os.O_WRONLY and (asker := _asker(frame)):
+            is_for_source = _top_of(frame) in _SOURCE_READERS
+            is_own = self._tracer.owns(asker.f_code.co_filename)
+            if is_own or not (is_for_source or _is_the_runners(asker)):
+                self._note(Did.READ, path, frame)
+
+    def _listed(self, frame: FrameType, given: Any) -> None:
+        path, asker = self._path_of("." if given is None else given), _asker(frame)
+        if path and asker and not _is_the_runners(asker):
+            self._note(Did.LISTED, path, frame)
+
+    def _loaded(self, frame: FrameType, library: Any) -> None:
+        if library and os.sep in str(library) and (path := self._path_of(library)):
+            self._note(Did.READ, path, frame)
+            self._note(Did.WENT_NATIVE, "", frame)
+
+    def _made_one(self, frame: FrameType, path: Any) -> None:
+        self._made.add(os.fsdecode(path))
+
+    def _started(self, frame: FrameType, *_: object, program: str = "") -> None:
+        asker = _asker(frame)
+        is_trusted = asker and not self._tracer.owns(asker.f_code.co_filename)
+        if not (asker and is_trusted and _top_of(asker) in _TRUSTED_STARTERS):
+            self._note(Did.STARTED, program, frame)
+
+    def _started_one(self, at: int, frame: FrameType, *arguments: Any) -> None:
+        self._started(frame, program=os.fsdecode(arguments[at]))
+
+    def _watch_spawns(self) -> None:
+        """multiprocessing starts its children past the audit."""
+        from multiprocessing import process
+
+        start = process.BaseProcess.start
+
+        @functools.wraps(start)
+        def note_and_start(child: Any) -> None:
+            self._started(sys._getframe(1))
+            start(child)
+
+        process.BaseProcess.start = note_and_start  # type: ignore[method-assign,assignment]
+
+    def _noting_a_look(self, look: Callable[..., bool]) -> Callable[..., bool]:
+        @functools.wraps(look)
+        def note_and_look(*args: Any, **kwargs: Any) -> bool:
+            frame = sys._getframe(1)
+            if self._tracer.owns(frame.f_code.co_filename):
+                with swallow(TypeError, ValueError, OSError):
+                    if path := self._path_of(next(iter([*args, *kwargs.values()]), 0)):
+                        self._note(Did.LOOKED_FOR, path, frame)
+            return look(*args, **kwargs)
+
+        return note_and_look
+
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> None:
+        """As the last finder, it hears of the imports that fail. A new file could change that."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame and (_is_plumbing(frame) or _is_the_runners(frame)):
+            frame = frame.f_back
+        if frame and self._tracer.owns(frame.f_code.co_filename):
+            for folder in path or sys.path:
+                if stem := self._path_of(os.path.join(folder, name.rpartition(".")[2])):
+                    self._note(Did.LOOKED_FOR, stem, frame)
+                    self._note(Did.LOOKED_FOR, f"{stem}.py", frame)
+
+    def _watch_variables(self) -> None:
+        environ: Any = type(os.environ)
+        get, iterate = environ.__getitem__, environ.__iter__
+
+        def noting_get(held: Any, name: Any) -> Any:
+            if type(name) is str:
+                self._got(name, sys._getframe(1))
+            return get(held, name)
+
+        def marking_iterate(held: Any) -> Iterator[Any]:
+            self._got(_ALL, sys._getframe(1))
+            return (_Listed(name) if isinstance(name, str) else name for name in iterate(held))
+
+        environ.__getitem__, environ.__iter__ = noting_get, marking_iterate
+
+    def _got(self, name: str, frame: FrameType) -> None:
+        if (asker := _asker(frame)) is None:
+            return
+        if self._tracer.owns(asker.f_code.co_filename):
+            self._note(Did.GOT_VARIABLE, name, frame)
+        elif name != _ALL and not _is_the_runners(asker):
+            # A library often reads one once, for all later tests.
+            self._shared.add((Did.GOT_VARIABLE.value, name, "library"))
+
+
+def _remove_if_stale(bytecode: str) -> None:
+    """Python goes by whole seconds and sizes, and so can miss a quick second edit."""
+    folder, name = os.path.split(bytecode)
+    folder = folder.removeprefix(sys.pycache_prefix or "").removesuffix("__pycache__")
+    with swallow(OSError):
+        source = os.path.join(folder, name.partition(".")[0] + ".py")
+        if os.stat(source).st_ctime_ns >= os.stat(bytecode).st_mtime_ns:
+            os.unlink(bytecode)
