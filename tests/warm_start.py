@@ -116,6 +116,11 @@ class _ForkedServer:
                 time.sleep(0.01)
         return self._status
 
+    def poll(self):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self.wait(-1)
+        return None
+
     def kill(self):
         if self._status is None:
             os.kill(self.pid, signal.SIGKILL)

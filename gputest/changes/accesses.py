@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from gputest import children
 from gputest.changes.places import GPUTEST
 from gputest.changes.tracer import Tracer
 from gputest.debug import swallow
@@ -16,13 +17,15 @@ from gputest.records.atoms import Atom, Did
 #: They read for Python's or the runner's own ends.
 _MACHINERY = (
     *("importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport"),
-    *("_pytest", "pluggy", "xdist", "execnet", "coverage", "pytest_cov"),
+    *("_pytest", "pluggy", "xdist", "execnet", "iniconfig", "coverage", "pytest_cov", "pytest_benchmark"),
 )
 #: Sources that are read to be compiled or shown. Their functions are followed one by one.
 _SOURCE_READERS = ("linecache", "tokenize", "inspect", "traceback")
 _STARTS = {"subprocess.Popen": 0, "os.posix_spawn": 0, "os.exec": 0, "os.spawn": 1}
 #: Their compilers and tools do what their inputs and versions say.
-_TRUSTED_STARTERS = ("cuda", "triton", "gputest", "ctypes", "platform", "uuid", *_MACHINERY)
+_TRUSTED_STARTERS = ("cuda", "triton", "gputest")
+#: A module of the project's may have a standard one's name.
+_STANDARD = os.path.dirname(os.__file__), "<frozen "
 _ALL = "*"
 
 
@@ -37,7 +40,8 @@ def _top_of(frame: FrameType) -> str:
 def _is_plumbing(frame: FrameType) -> bool:
     top = _top_of(frame)
     is_standard = top in sys.stdlib_module_names and top not in _MACHINERY and top != "test"
-    return is_standard or frame.f_code.co_filename == __file__
+    is_wrapper = frame.f_code.co_filename in (__file__, children.__file__)
+    return is_wrapper or (is_standard and frame.f_code.co_filename.startswith(_STANDARD))
 
 
 def _asker(frame: FrameType | None) -> FrameType | None:
@@ -135,8 +139,14 @@ class Accesses:
 
     def _started(self, frame: FrameType, *_: object, program: str = "") -> None:
         asker = _asker(frame)
-        is_trusted = asker and not self._tracer.owns(asker.f_code.co_filename)
-        if not (asker and is_trusted and _top_of(asker) in _TRUSTED_STARTERS):
+        if asker is None or self._tracer.owns(asker.f_code.co_filename):
+            self._note(Did.STARTED, program, frame)
+        elif _top_of(asker) in _TRUSTED_STARTERS:
+            return
+        elif self._tracer.sink is self._shared and program not in ("", sys.executable):
+            # Outside tests, a library asks about the machine or builds an extension.
+            self._note(Did.WENT_NATIVE, "", frame)
+        else:
             self._note(Did.STARTED, program, frame)
 
     def _started_one(self, at: int, frame: FrameType, *arguments: Any) -> None:

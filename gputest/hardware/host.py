@@ -63,9 +63,8 @@ def _figures_in(file: Path) -> dict[str, int]:
     return {name: int(value) for name, value, *_ in map(str.split, file.read_text().splitlines())}
 
 
-def kills_for_memory() -> int:
+def kills_for_memory(proc: Path = _PROC) -> int:
     """How many processes the kernel has killed for want of it, in any control group."""
     with swallow(OSError, ValueError):
-        words = Path("/proc/vmstat").read_text().split()
-        return int(words[words.index("oom_kill") + 1])
+        return _figures_in(proc / "vmstat").get("oom_kill", 0)
     return 0

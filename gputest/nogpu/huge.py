@@ -3,9 +3,10 @@
 They get their shape and addresses that are never touched, which is all that a launch looks at.
 """
 
+import contextlib
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -47,8 +48,20 @@ def needs_values(error: Exception) -> bool:
     return isinstance(error, NotImplementedError) or bool(_OF_TWINS.search(str(error)))
 
 
+@contextlib.contextmanager
+def leaving_memory_untouched() -> Iterator[None]:
+    """Under `use_deterministic_algorithms`, torch fills every empty tensor."""
+    settings: Any = torch.utils.deterministic
+    usual, settings.fill_uninitialized_memory = settings.fill_uninitialized_memory, False
+    try:
+        yield
+    finally:
+        settings.fill_uninitialized_memory = usual
+
+
 def _unfilled_like(twin: torch.Tensor) -> torch.Tensor:
-    tensor = torch.empty_strided(twin.shape, twin.stride(), dtype=twin.dtype, device="cpu")
+    with leaving_memory_untouched():
+        tensor = torch.empty_strided(twin.shape, twin.stride(), dtype=twin.dtype, device="cpu")
     # Fresh pages are zero. A small tensor reuses memory, and would make verdicts vary.
     return tensor.zero_() if tensor.numel() <= MAX_ELEMENTS else tensor
 

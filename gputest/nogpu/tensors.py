@@ -176,6 +176,9 @@ class HostTensors(TorchFunctionMode):
         try:
             if to_device and huge.is_huge_work(name, inputs, args, kwargs):
                 result = huge.without_values(func, name, args, kwargs)
+            elif to_device and name in _UNINITIALISED:
+                with huge.leaving_memory_untouched():
+                    result = func(*args, **kwargs)
             elif to_device:
                 result = as_on_a_gpu(func, name, args, kwargs)
             else:
@@ -230,7 +233,8 @@ class HostTensors(TorchFunctionMode):
             raise RuntimeError(f"copying so large a tensor: {NEEDS_A_DEVICE}")
         dtypes = (getattr(each, "dtype", each) for each in targets)
         dtype = next((each for each in dtypes if isinstance(each, torch.dtype)), tensor.dtype)
-        moved = tensor if dtype == tensor.dtype else torch.empty_like(tensor, dtype=dtype)
+        with huge.leaving_memory_untouched():
+            moved = tensor if dtype == tensor.dtype else torch.empty_like(tensor, dtype=dtype)
         if moved is not tensor:
             mark_unknown(moved, HUGE_VALUES)
         place(moved)

@@ -75,7 +75,10 @@ def test_misspelt_after_the_launch():
 def test_needs_a_graph(): torch.cuda.CUDAGraph()
 def test_huge():
     import resource
+    torch.use_deterministic_algorithms(True)  # It fills empty tensors.
     x = torch.full((1 << 30,), 2, device="cuda").float()[16:] + 1
+    torch.empty_like(x), torch.empty(1 << 30, device="cuda")
+    torch.use_deterministic_algorithms(False)
     assert x.is_cuda and x.shape == ((1 << 30) - 16,) and x.dtype == torch.float32
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2 << 20
     ct.launch(torch.cuda.current_stream(), (4,), double, (x, torch.empty_like(x), 16))

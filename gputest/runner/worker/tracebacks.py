@@ -63,7 +63,7 @@ class Tracebacks:
         def narrow(entries: Any) -> Any:
             own = entries.filter(lambda each: _is_own(str(each.path), item.path))
             folded.extend(each for each in entries if own and each not in own)
-            return own or entries[-1:]
+            return own or type(entries)(each.with_repr_style("short") for each in entries[-1:])
 
         with pytest_names.filtering_tracebacks(item, narrow if self._folds else lambda each: each):
             report = yield
