@@ -1,6 +1,7 @@
 # A GitLab pipeline. Copy it to .gitlab-ci.yml, change the lines marked EDIT, and add a schedule.
 #
-# A merge request: compile and interpret on a CPU, run the fast lane in shards on GPUs, and merge.
+# A merge request, or a push to the default branch: compile and interpret on a CPU, run what has
+# changed of the fast lane in shards on GPUs, and merge.
 # The schedule: audit every case on Hopper and Blackwell, and merge into one report.
 stages: [build, test, report]
 
@@ -10,15 +11,20 @@ variables:
   # EDIT: the architecture of the shards' runners.
   GPU: hopper
   GPUTEST_CACHE_DIR: .gputest-kernels
+  PIP_CACHE_DIR: .package-cache
 
 .job: &job
   image: python:3.12 # EDIT
   before_script:
     - python3 -m venv .venv
     - . .venv/bin/activate
+    - mkdir -p .package-cache
+    - echo "*" | tee .venv/.gitignore >.package-cache/.gitignore
     - pip install --requirement "$REQUIREMENTS" --editable .
 
-.merge-requests: &merge-requests $CI_PIPELINE_SOURCE == "merge_request_event"
+.changes: &changes >-
+  $CI_PIPELINE_SOURCE == "merge_request_event" ||
+  ($CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH)
 .schedules: &schedules $CI_PIPELINE_SOURCE == "schedule"
 
 # Each branch has caches of its own, and starts from those of the default branch.
@@ -28,6 +34,10 @@ variables:
   fallback_keys: [gputest-kernels-$GPU-$CI_DEFAULT_BRANCH]
   paths: [.gputest-kernels]
   when: always
+
+.packages: &packages
+  key: gputest-packages
+  paths: [.package-cache]
 
 .history: &history
   key: gputest-history-$CI_COMMIT_REF_SLUG
@@ -66,10 +76,10 @@ compile:
   <<: *job
   stage: build
   rules:
-    - if: *merge-requests
+    - if: *changes
   interruptible: true
   resource_group: &one-writer gputest-history-$CI_COMMIT_REF_SLUG
-  cache: [*kernels, *history]
+  cache: [*packages, *kernels, *history]
   script:
     - gputest compile --lane fast --arch "$GPU" --report-json ci-out/handover/durations.json
     # Wrong numbers fail here, before they take a GPU. Only this run covers the kernels' lines.
@@ -77,6 +87,8 @@ compile:
       gputest run --interpret --lane fast --arch "$GPU" \
         --report-json ci-out/handover/interpreted.json --cov-report= --cov-fail-under=0 --cov
     - gputest cache export ci-out/handover/kernels.tgz
+    - mkdir -p .gputest/dependencies
+    - tar -cf ci-out/handover/dependencies.tar .gputest/dependencies
     # Caches can differ between runners, so the shards' one record is chosen here.
     # Either one has the open failures. The merged one has better durations.
     - |
@@ -92,29 +104,36 @@ shard:
   <<: [*job, *reports]
   stage: test
   rules:
-    - if: *merge-requests
+    - if: *changes
   tags: [gpu-$GPU] # EDIT: your runners' tags.
   parallel: 3 # EDIT
   dependencies: [compile]
+  cache: [*packages]
   script:
     - gputest cache import ci-out/handover/kernels.tgz
+    - tar -xf ci-out/handover/dependencies.tar
     - |
-      gputest run --lane fast --require-gpu --arch "$GPU" --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" \
-        --durations-from ci-out/handover/durations.json \
+      gputest run --changed --lane fast --require-gpu --arch "$GPU" \
+        --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" --durations-from ci-out/handover/durations.json \
         --report-json "ci-out/records/shard-$CI_NODE_INDEX.json" --cov-report= --cov
 
 merge:
   <<: *job
   stage: report
   rules:
-    - if: *merge-requests
+    - if: *changes
       when: always
   resource_group: *one-writer
   variables:
     GIT_DEPTH: "0" # diff-cover needs the commit that the branch began from.
   dependencies: [compile, shard]
-  cache: [*history]
+  cache: [*packages, *history]
   script:
+    - |
+      if [ ! -f ci-out/handover/kernels.tgz ]; then
+        echo "No GPU job ran: the compile job failed on the CPU runner. If a test fails there only"
+        echo "for want of a GPU, mark it with pytest.mark.gpu."
+      fi
     # A merge that is refused may still add open failures, which the last record lacks.
     - if [ -d ci-out/records ]; then rm -f .gputest/last-merged.json; fi
     - |
@@ -127,7 +146,8 @@ merge:
     - *page-and-history
     - |
       test -f ci-out/report/coverage.xml || exit "$verdict"
-      diff-cover ci-out/report/coverage.xml --compare-branch "$CI_MERGE_REQUEST_DIFF_BASE_SHA" \
+      diff-cover ci-out/report/coverage.xml \
+        --compare-branch "${CI_MERGE_REQUEST_DIFF_BASE_SHA:-HEAD^1}" \
         --format html:ci-out/report/changed-lines.html
     - exit "$verdict"
   artifacts:
@@ -149,9 +169,11 @@ audit:
     matrix:
       - GPU: [hopper, blackwell] # EDIT: as for --arch, here and in the next job.
   timeout: 4h
-  cache: [*kernels]
+  cache: [*packages, *kernels]
   script:
-    - gputest audit --no-sample --require-gpu --arch "$GPU" --report-json "ci-out/records/$GPU.json"
+    - |
+      gputest audit --no-sample --track-changes --require-gpu --arch "$GPU" \
+        --report-json "ci-out/records/$GPU.json"
 
 merge-audits:
   <<: *job
@@ -160,7 +182,7 @@ merge-audits:
     - if: *schedules
       when: always
   dependencies: [audit]
-  cache: [*history]
+  cache: [*packages, *history]
   script:
     - |
       verdict=0

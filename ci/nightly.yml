@@ -39,6 +39,8 @@ jobs:
         uses: actions/setup-python@v6
         with:
           python-version: "3.12"
+          cache: pip
+          cache-dependency-path: ${{ env.REQUIREMENTS }}
       - &install
         name: Install
         run: |
@@ -55,7 +57,7 @@ jobs:
           GPU: ${{ matrix.gpu }}
           GPUTEST_GITHUB: "0" # The merge annotates each failure.
         run: |
-          gputest audit --no-sample --require-gpu --arch "$GPU" \
+          gputest audit --no-sample --track-changes --require-gpu --arch "$GPU" \
             --report-json "ci-out/attempts/$GITHUB_RUN_ATTEMPT/$GPU.json"
       - uses: actions/cache/save@v5
         if: ${{ !cancelled() }}

@@ -2,7 +2,11 @@
 # Copy it to .github/workflows/, change the lines marked EDIT, and require the check `merge`.
 name: GPU tests
 
-on: pull_request
+on:
+  pull_request:
+  merge_group:
+  push:
+    branches: [main] # EDIT
 
 permissions:
   contents: read
@@ -38,6 +42,8 @@ jobs:
         uses: actions/setup-python@v6
         with:
           python-version: "3.12"
+          cache: pip
+          cache-dependency-path: ${{ env.REQUIREMENTS }}
       - &install
         name: Install
         run: |
@@ -64,8 +70,9 @@ jobs:
         run: |
           mkdir -p .gputest ci-out/handover
           rm -f .gputest/awaits-*
-          if [[ -e .gputest/knows-its-failures || $ACTION/$GITHUB_RUN_ATTEMPT == opened/1 ]]; then
-            rm -f .gputest/knows-its-failures
+          known=$(cat .gputest/knows-its-failures 2>/dev/null || true)
+          rm -f .gputest/knows-its-failures
+          if [[ $known == "$GITHUB_REF" || $ACTION/$GITHUB_RUN_ATTEMPT == opened/1 ]]; then
             touch ".gputest/awaits-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT" ci-out/handover/options
           else
             echo --no-sample | tee ci-out/handover/options
@@ -95,8 +102,10 @@ jobs:
           key: *kernels
       # Caches can change while a run goes on, so the shards' one record is chosen here.
       # Either one has the open failures. The merged one has better durations.
-      - name: Hand over the kernels, and the last merged record if there is one
+      - name: Hand over the kernels, the cases' dependencies and the last merged record
         run: |
+          mkdir -p .gputest/dependencies
+          tar -cf ci-out/handover/dependencies.tar .gputest/dependencies
           gputest cache export ci-out/handover/kernels.tgz
           if gputest report .gputest/last-merged.json >/dev/null 2>&1; then
             cp .gputest/last-merged.json ci-out/handover/durations.json
@@ -137,8 +146,9 @@ jobs:
         # With exec, gputest gets the signal of a cancellation, and finishes its record.
         run: |
           gputest cache import ci-out/handover/kernels.tgz
+          tar -xf ci-out/handover/dependencies.tar
           mapfile -t options <ci-out/handover/options
-          exec gputest run --lane fast --require-gpu --arch "$GPU" --shard "$SHARD/$SHARDS" \
+          exec gputest run --changed --lane fast --require-gpu --arch "$GPU" --shard "$SHARD/$SHARDS" \
             "${options[@]}" --durations-from ci-out/handover/durations.json \
             --report-json "ci-out/attempts/$GITHUB_RUN_ATTEMPT/shard-$SHARD.json" --cov-report= --cov
       - name: Mark the record as that of a job that passed
@@ -201,9 +211,14 @@ jobs:
             --cov-add "ci-out/attempts/interpreted/$COMPILED_IN.json" \
             --cov-report term --cov-report xml:ci-out/report/coverage.xml || verdict=$?
           if [[ $verdict == 0 || -e .gputest/awaits-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT ]]; then
-            touch .gputest/knows-its-failures
+            echo "$GITHUB_REF" >.gputest/knows-its-failures
           fi
           exit "$verdict"
+      - name: Say why no GPU job ran
+        if: ${{ always() && needs.compile.result != 'success' }}
+        run: |
+          echo "::error title=No GPU job ran::The compile job failed on the CPU runner. If a test" \
+            "fails there only for want of a GPU, mark it with pytest.mark.gpu."
       - name: Check that every job ended well
         if: ${{ always() && needs.shard.result != 'success' }}
         run: |

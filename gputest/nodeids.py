@@ -1,5 +1,9 @@
 """The parts of a pytest node id."""
 
+import re
+
+_ESCAPE = re.compile(r"\\(?:(x[89a-f][\da-f]|u[\da-f]{4}|U000[\da-f]{5})|\\)")
+
 
 def file_of(nodeid: str) -> str:
     return nodeid.partition("::")[0]
@@ -17,3 +21,13 @@ def as_utf8(text: str) -> str:
         return text.encode(errors="surrogateescape").decode()
     except UnicodeError:
         return text
+
+
+def unescaped(case: str) -> str:
+    """With the letters that pytest wrote as escapes, for people to read."""
+    return _ESCAPE.sub(_letter, case)
+
+
+def _letter(escape: re.Match[str]) -> str:
+    letter = chr(int(escape[1][1:], 16)) if escape[1] else ""
+    return letter if letter and letter.isprintable() else escape[0]

@@ -23,7 +23,8 @@ from gputest.plan import Machine, Plan, Timeouts
 from gputest.records import provenance
 from gputest.records.arguments import Hider
 from gputest.records.failures import open_in
-from gputest.records.model import Command, GpuEntry, Mode, Options, Record
+from gputest.records.model import Command, GpuEntry, Mode, Record
+from gputest.records.options import Options
 from gputest.records.picks import Autotune, pins_in
 from gputest.records.state import StateFolder, new_run_id
 from gputest.requirements import OLDEST, is_older

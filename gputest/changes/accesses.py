@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from gputest import children
 from gputest.changes.places import GPUTEST
 from gputest.changes.tracer import Tracer
 from gputest.debug import swallow
@@ -17,7 +16,16 @@ from gputest.records.atoms import Atom, Did
 #: They read for Python's or the runner's own ends.
 _MACHINERY = (
     *("importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport"),
-    *("_pytest", "pluggy", "xdist", "execnet", "iniconfig", "coverage", "pytest_cov", "pytest_benchmark"),
+    *(
+        "_pytest",
+        "pluggy",
+        "xdist",
+        "execnet",
+        "iniconfig",
+        "coverage",
+        "pytest_cov",
+        "pytest_benchmark",
+    ),
 )
 #: Sources that are read to be compiled or shown. Their functions are followed one by one.
 _SOURCE_READERS = ("linecache", "tokenize", "inspect", "traceback")
@@ -26,6 +34,7 @@ _STARTS = {"subprocess.Popen": 0, "os.posix_spawn": 0, "os.exec": 0, "os.spawn":
 _TRUSTED_STARTERS = ("cuda", "triton", "gputest")
 #: A module of the project's may have a standard one's name.
 _STANDARD = os.path.dirname(os.__file__), "<frozen "
+_WRAPPERS = __file__, os.path.join(GPUTEST, "children")
 _ALL = "*"
 
 
@@ -40,8 +49,8 @@ def _top_of(frame: FrameType) -> str:
 def _is_plumbing(frame: FrameType) -> bool:
     top = _top_of(frame)
     is_standard = top in sys.stdlib_module_names and top not in _MACHINERY and top != "test"
-    is_wrapper = frame.f_code.co_filename in (__file__, children.__file__)
-    return is_wrapper or (is_standard and frame.f_code.co_filename.startswith(_STANDARD))
+    file = frame.f_code.co_filename
+    return file.startswith(_WRAPPERS) or (is_standard and file.startswith(_STANDARD))
 
 
 def _asker(frame: FrameType | None) -> FrameType | None:
@@ -71,6 +80,8 @@ class Accesses:
             "sqlite3.connect": lambda frame, path: self._opened(frame, path, "r", os.O_RDONLY),
             **dict.fromkeys(["tempfile.mkstemp", "tempfile.mkdtemp"], self._made_one),
             **dict.fromkeys(["os.system", "os.fork", "os.forkpty"], self._started),
+            # Another worker may have done the building, unseen from here.
+            "gputest.build_once": lambda frame, *_: self._note(Did.STARTED, "", frame),
             **{name: functools.partial(self._started_one, at) for name, at in _STARTS.items()},
         }
 

@@ -33,6 +33,7 @@ def debt_of(
     debt = Debt(
         max_age, [_owed(arch, cases, each, now - max_age) for arch, each in history.items()]
     )
+    debt.as_of = now
     skipped = set(cases).intersection(*map(_skipped_in, history.values()))
     debt.always_skipped = [nodeid for nodeid in cases if nodeid in skipped]
     debt.always_skipped += _skipped_files(record, history, now - max_age)

@@ -77,6 +77,8 @@ class Debt:
     rotation: dict[str, int] = field(default_factory=dict)
     should_be_slow: list[Saving] = field(default_factory=list)
     should_be_sampled: list[Saving] = field(default_factory=list)
+    #: When the history was read, in seconds since the epoch.
+    as_of: float | None = None
 
     @property
     def is_owed(self) -> bool:

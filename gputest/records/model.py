@@ -10,6 +10,7 @@ from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
 from gputest.records.dependencies import Dependencies
 from gputest.records.findings import Debt, Diagnosis, OpenFailures
+from gputest.records.options import Options
 from gputest.records.picks import Pick
 from gputest.selection.cases import OF_ITS_OWN_SHARE, LeftOut
 from gputest.selection.grids import Grid
@@ -255,40 +256,6 @@ class WorkerEntry:
     tests: list[str] = field(default_factory=list)
     #: In a merged record, `gpus` are those of this one among `parts`.
     part: int | None = None
-
-
-@dataclass
-class Options:
-    """gputest's own options that bear on outcomes. None of them can run or change anything."""
-
-    no_sample: bool = False
-    sample: int | None = None
-    timeout: float | None = None
-    arch: list[str] = field(default_factory=list)
-    error_on_import_skip: bool = False
-    bundled: bool = False
-    compile_only: bool = False
-    interpret: bool = False
-    strict_hazards: bool = False
-    budget: float | None = None
-    sanitize: str | None = None
-    max_age: float | None = None
-    #: Only if it was typed, or is not the usual one.
-    start_method: str | None = None
-    no_compile_cache: bool = False
-    #: Only if it is not the usual one.
-    autotune: str | None = None
-    #: The key to what the user's machine keeps of the command line, and whether GPUs are in that.
-    kept: str | None = None
-    chose_gpus: bool = False
-    isolate: str | None = None
-    changed: bool = False
-    #: How many rounds `--stress` has made.
-    stress: int = 0
-    #: `-r` or `--tb` was given, so cases that share an error are each shown.
-    each_failure: bool = False
-    #: The configuration's folder, if a test's own path would lead to another.
-    root: str | None = None
 
 
 @dataclass(kw_only=True)

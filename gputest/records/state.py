@@ -98,16 +98,13 @@ class StateFolder:
 
     def records(self) -> Iterator[tuple[Path, Record]]:
         """The readable records, newest first."""
-        for file in self._record_files():
+        for file in self.record_files():
             with swallow(UsageError):
                 yield file, _load(file)
 
-    def latest_file(self) -> Path | None:
-        return next(iter(self._record_files()), None)
-
     def prune(self, own: Path) -> None:
         """By when they ended, since a long run starts before many short ones."""
-        ended = (file for file in self._record_files() if not _is_under_way(file))
+        ended = (file for file in self.record_files() if not _is_under_way(file))
         for file in sorted(ended, key=_last_written, reverse=True)[RECORDS_KEPT:]:
             if file != own and not was_given(file):
                 shutil.rmtree(self.log_dir(file.stem), ignore_errors=True)
@@ -115,7 +112,7 @@ class StateFolder:
                     journal_of(file).unlink(missing_ok=True)
                     file.unlink()
 
-    def _record_files(self) -> list[Path]:
+    def record_files(self) -> list[Path]:
         try:
             return sorted(self._runs.glob("[0-9]*T[0-9]*-????.json"), reverse=True)
         except OSError:

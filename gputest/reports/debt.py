@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
 
+from gputest.debug import swallow
 from gputest.history.debt import SUGGESTED_SAMPLE
 from gputest.nodeids import split_id
 from gputest.quantities import format_duration, plural
 from gputest.records.findings import NO_GPU, ArchDebt, Debt, Saving
+from gputest.records.model import Record
 from gputest.reports.header import arch_label
 from gputest.reports.screen import Screen
+from gputest.selection.cases import LeftOut
 
 _SHOWN = 8
 
@@ -30,8 +34,9 @@ def show_lines(screen: Screen, lines: Sequence[str]) -> None:
         screen.line(f"    ... and {len(lines) - _SHOWN:,} more in the record")
 
 
-def show_debt(screen: Screen, debt: Debt) -> None:
+def show_debt(screen: Screen, record: Record, debt: Debt) -> None:
     screen.line(("Coverage debt", "bold"), f" (stale after {format_duration(debt.max_age)})")
+    screen.line(f"  {scope_of(record, debt)}")
     for owed in debt.archs:
         _show_arch(screen, owed)
     if debt.always_skipped:
@@ -78,3 +83,17 @@ def _show_savings(screen: Screen, advice: str, savings: Sequence[Saving]) -> Non
                 for each in savings
             ],
         )
+
+
+def scope_of(record: Record, debt: Debt) -> str:
+    """Debt says nothing of any other case."""
+    when = record.started[:10]
+    with swallow(ValueError, OverflowError, OSError):
+        when = f"{datetime.fromtimestamp(debt.as_of, UTC):%Y-%m-%d}" if debt.as_of else when
+    narrowed = "" if record.whole_lane else ", within this run's paths and filters"
+    words = [f"Checked{f' on {when}' * bool(when)}: lane {record.lane}{narrowed}."]
+    checked = set(record.cases_in_scope())
+    for why, where in ((LeftOut.LANE, "in another lane"), (LeftOut.FILTER, "filtered out")):
+        if unchecked := set(record.left_out.get(why, ())) - checked:
+            words.append(f"Not checked: {plural(len(unchecked), 'case')} {where}.")
+    return " ".join(words)

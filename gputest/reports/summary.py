@@ -154,7 +154,7 @@ def show_findings(screen: Screen, record: Record) -> None:
     if record.options.stress:
         show_failure_rates(screen, record)
     if record.debt is not None:
-        show_debt(screen, record.debt)
+        show_debt(screen, record, record.debt)
         if record.debt.is_owed and record.options.max_age is not None:
             screen.line(("The debt above fails this audit, because of --max-age.", "bold red"))
 

@@ -16,6 +16,7 @@ Cases:      the `*_dtypes` lists; `dtype_id`, `shape_id` and `shape_size_id`; `r
 Results:    `assert_close` and its `tolerance`; `guarded`; `has_results`.
 Index maps: `assert_exactly_once`.
 Code:       `tile_ir`, `machine_code`, `captured_launches` and `filecheck`. None needs a GPU.
+Processes:  `reserved_port`.
 Fixtures:   in `gputest.testing.fixtures`, for a conftest to import.
 """
 
@@ -35,6 +36,7 @@ from gputest.testing.ids import dtype_id, shape_id, shape_size_id
 from gputest.testing.inputs import random_tensor
 from gputest.testing.ownership import assert_exactly_once
 from gputest.testing.results import has_results
+from gputest.testing.sharing import reserved_port
 
 __all__ = [
     "Launch",
@@ -53,6 +55,7 @@ __all__ = [
     "int_dtypes",
     "machine_code",
     "random_tensor",
+    "reserved_port",
     "shape_id",
     "shape_size_id",
     "tile_ir",

@@ -9,7 +9,8 @@ import functools
 import importlib
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
@@ -20,13 +21,16 @@ from gputest.nogpu.dry_run import DryRun
 from gputest.nogpu.refusals import NO_DEVICE
 from gputest.testing.dtypes import bool_dtypes, float_dtypes, int_dtypes, uint_dtypes
 from gputest.testing.ids import dtype_id
+from gputest.testing.sharing import build_once_in, reserved_port
 
 __all__ = [
     "backend",
     "benchmark",
     "bool_dtype",
+    "build_once",
     "cupy",
     "float_dtype",
+    "free_port",
     "int_dtype",
     "numba_cuda",
     "uint_dtype",
@@ -58,6 +62,23 @@ def uint_dtype(request: pytest.FixtureRequest) -> torch.dtype:
 def bool_dtype(request: pytest.FixtureRequest) -> torch.dtype:
     """The one boolean dtype."""
     return cast(torch.dtype, request.param)
+
+
+@pytest.fixture
+def free_port() -> Iterator[int]:
+    """For `MASTER_PORT`. No other worker gets it while this test runs."""
+    with reserved_port() as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def build_once(
+    request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
+) -> Callable[[str, Callable[[Path], object]], Path]:
+    """`build_once(name, build)` gives a folder that `build(folder)` has filled, once in a run."""
+    own = tmp_path_factory.getbasetemp()
+    is_worker = hasattr(request.config, "workerinput")
+    return functools.partial(build_once_in, own.parent if is_worker else own)
 
 
 @pytest.fixture(scope="session")

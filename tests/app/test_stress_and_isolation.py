@@ -33,8 +33,7 @@ def test_stress_finds_one_seed_in_twenty_and_its_line_fails_again(project):
 
 
 @pytest.mark.slow_tier
-@pytest.mark.cold_start
-def test_stress_draws_fresh_inputs_and_hashes_for_as_long_as_it_is_told(project):
+def test_stress_draws_fresh_inputs_and_hashes_for_as_long_as_it_is_told(project, cold_start):
     project.tests("""
         import random
         def test_a(): print(random.random(), hash("a"), file=open("drawn", "a"))

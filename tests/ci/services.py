@@ -152,6 +152,7 @@ class GitHub(Service):
         folder = job.project.path
         usual = self.workflow["env"] | {
             "GITHUB_ACTIONS": "true",
+            "GITHUB_REF": {"change": "refs/pull/1/merge", "night": "refs/heads/main"}[self.event],
             "GITHUB_RUN_NUMBER": str(self.number),
             "GITHUB_RUN_ID": str(self.number),
             "GITHUB_RUN_ATTEMPT": str(self.attempt),
@@ -205,7 +206,7 @@ class GitLab(Service):
             name
             for name, spec in pipeline.items()
             if "script" in spec and not name.startswith(".")
-            if [rule["if"] for rule in spec["rules"]] == [f'$CI_PIPELINE_SOURCE == "{source}"']
+            if f'$CI_PIPELINE_SOURCE == "{source}"' in spec["rules"][0]["if"].split(" || ")
         ]
         return sorted(names, key=lambda name: pipeline["stages"].index(pipeline[name]["stage"]))
 
@@ -242,7 +243,7 @@ class GitLab(Service):
             return job
         self.check_out(job, env.get("GIT_DEPTH", 1))
         for cache in spec.get("cache", []):
-            keys = map(filled, [cache["key"], *cache["fallback_keys"]])
+            keys = map(filled, [cache["key"], *cache.get("fallback_keys", ())])
             job.unpack(next((self.caches[key] for key in keys if key in self.caches), {}))
         for (maker, _), files in self.artifacts.items():
             if maker in spec.get("dependencies", []):

@@ -139,7 +139,7 @@ def test_a_wrong_number_fails_before_it_takes_a_gpu(service):
     jobs = service.start("change")
     expect([*jobs["compile"], *jobs["merge"]], [False, False])
     assert "FAILED test_k.py::test_kernel (assertion)" in jobs["compile"][0].log
-    assert not jobs["shard"]
+    assert not jobs["shard"] and "No GPU job ran" in jobs["merge"][0].log
 
 
 def test_the_night_first_and_later(service):
@@ -219,8 +219,16 @@ def test_a_pull_request_stays_red_until_it_is_fixed_whatever_befalls_its_runs(sm
 
     push(small, "nothing")
     expect(small.start("change")["merge"], [True])
-    assert f"test_k.py::{case}" in ran_in(small) and len(ran_in(small)) == 3
+    assert f"test_k.py::{case}" in ran_in(small) and len(ran_in(small)) == 2
     assert json.loads(published(small)["run.json"])["open_failures"] == {}
+
+
+def test_a_pull_request_runs_what_has_changed_since_the_night(small):
+    push(small, "nothing")
+    small.start("night")
+    push(small, "still nothing")
+    expect(small.start("change")["merge"], [True])
+    assert ran_in(small) and all("test_case" in each for each in ran_in(small))
 
 
 def test_what_failed_in_the_compile_job_is_compiled_again(small):

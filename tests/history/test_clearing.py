@@ -13,7 +13,8 @@ from gputest.history.memory import History
 from gputest.plan import Machine
 from gputest.records import failures
 from gputest.records.codec import encode
-from gputest.records.model import Cause, Mode, Options, Outcome, Record, Result
+from gputest.records.model import Cause, Mode, Outcome, Record, Result
+from gputest.records.options import Options
 from gputest.records.state import StateFolder, journal_of, replace_file
 
 CASE = "t.py::test_a"

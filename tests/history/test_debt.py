@@ -8,7 +8,8 @@ from gputest.app.history_update import add_debt
 from gputest.config import Config
 from gputest.history import ledger
 from gputest.records.findings import Saving
-from gputest.records.model import Options, Outcome, Record, Result
+from gputest.records.model import Outcome, Record, Result
+from gputest.records.options import Options
 from gputest.records.state import StateFolder
 from gputest.selection.grids import Grid
 from gputest.selection.samples import SampleSize

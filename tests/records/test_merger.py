@@ -6,7 +6,8 @@ import pytest
 
 from gputest.errors import UsageError
 from gputest.records import merger
-from gputest.records.model import Options, Outcome, Record, Result
+from gputest.records.model import Outcome, Record, Result
+from gputest.records.options import Options
 from gputest.records.wholeness import Source
 from gputest.selection.shards import Shard, digest_of
 

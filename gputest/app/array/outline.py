@@ -12,7 +12,8 @@ from gputest.records import provenance
 from gputest.records.arguments import Hider
 from gputest.records.failures import SEED_FOR_TASKS
 from gputest.records.findings import OpenFailures
-from gputest.records.model import Command, Options, Outcome, Record, Result
+from gputest.records.model import Command, Outcome, Record, Result
+from gputest.records.options import Options
 from gputest.records.state import StateFolder, new_run_id
 from gputest.selection.cases import LeftOut
 

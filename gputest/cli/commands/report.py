@@ -13,6 +13,7 @@ from gputest.records.model import Command
 if TYPE_CHECKING:
     from gputest.records.findings import Debt
     from gputest.records.model import Record
+    from gputest.records.state import StateFolder
 
 
 @click.command()
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     help="Write the report as one page that works offline.",
 )
 def report(record_file: Path | None, page_file: Path | None) -> None:
-    """Show a run's record again, the latest by default."""
+    """Show a run's record again, by default the latest that is no repro."""
     from gputest.config import load_config
     from gputest.records.state import StateFolder, load_record
     from gputest.reports import summary
@@ -35,18 +36,33 @@ def report(record_file: Path | None, page_file: Path | None) -> None:
     screen = Screen()
     if record_file is None:
         state = StateFolder(load_config(Path.cwd()).root)
-        record_file = state.latest_file()
-        if record_file is None:
-            raise UsageError(
-                f"There is no record in {state.path}. Do a `gputest run`, or name one."
-            )
-    record = load_record(record_file)
+        record_file, record = _latest_run(state)
+    else:
+        record = load_record(record_file)
     if page_file is None:
         show_before_summary(screen, record)
         summary.show_summary(screen, record, str(record_file))
     else:
         _write_page(record, record_file, page_file)
         screen.line(f"Wrote {os.path.abspath(page_file)}", whole=True)
+
+
+def _latest_run(state: "StateFolder") -> tuple[Path, "Record"]:
+    """A repro is one case of a run, and adds only its diagnosis to that."""
+    from gputest.records.state import load_record
+
+    repros: list[tuple[Path, Record]] = []
+    for file in state.record_files():
+        record = load_record(file)
+        if record.command != Command.REPRO:
+            failed = {each.nodeid for each in record.tests if each.outcome.went_wrong}
+            found = (each.diagnosis for _, each in repros if each.diagnosis)
+            record.diagnosis = next((each for each in found if each.nodeid in failed), None)
+            return file, record
+        repros.append((file, record))
+    if not repros:
+        raise UsageError(f"There is no record in {state.path}. Do a `gputest run`, or name one.")
+    return repros[0]
 
 
 def _write_page(record: "Record", record_file: Path, page_file: Path) -> None:

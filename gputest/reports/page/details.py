@@ -20,6 +20,8 @@ class Detail(NamedTuple):
     signal: str | None
     #: The worker, cause and message of each earlier try.
     attempts: tuple[tuple[str | None, str | None, str], ...]
+    site: str | None
+    stress: str | None
 
 
 class Details:
@@ -62,4 +64,6 @@ def _detail(record: Record, result: Result | None) -> Detail | None:
         result.phase,
         result.signal,
         tuple((each.worker, each.cause, each.message) for each in result.attempts),
+        str(result.site) if result.site else None,
+        "{:,} of {:,} rounds".format(*result.stress) if result.stress else None,
     )

@@ -32,10 +32,10 @@ def page_of(record: Record) -> str:
     verdict = overview.verdict_of(record)
     data = {
         **overview.overview_data(record),
-        **cases_data(sheets, details),
+        **cases_data(record, sheets, details),
         "timeline": timeline_data(record, cases),
         "diagnosis": record.diagnosis and diagnosis_data(record.diagnosis),
-        "debt": record.debt and debt_data(record.debt),
+        "debt": record.debt and debt_data(record, record.debt),
         "benchmarks": benchmarks_data(record),
     }
     blocks = [data_element("run", data)]

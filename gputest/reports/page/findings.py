@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from gputest.nodeids import split_id
 from gputest.quantities import format_duration, plural
 from gputest.records.findings import Debt, Diagnosis, Saving, Verdict
+from gputest.records.model import Record
+from gputest.reports.debt import scope_of
 
 _VERDICTS = {
     Verdict.DETERMINISTIC: "Deterministic: it fails every time, alone.",
@@ -41,7 +43,7 @@ def _diagnosis_facts(found: Diagnosis) -> Iterator[tuple[str, str | None]]:
         yield "Note", note
 
 
-def debt_data(debt: Debt) -> dict[str, object]:
+def debt_data(record: Record, debt: Debt) -> dict[str, object]:
     age = format_duration(debt.max_age)
     lists = []
     for each in debt.archs:
@@ -54,6 +56,7 @@ def debt_data(debt: Debt) -> dict[str, object]:
     lists.append(_by_test("Always skipped", ((nodeid, "") for nodeid in debt.always_skipped)))
     return {
         "isOwed": debt.is_owed,
+        "scope": scope_of(record, debt),
         "age": age,
         "archs": [
             {"name": each.arch, "cases": each.cases, "never": len(each.never_run)}

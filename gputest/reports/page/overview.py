@@ -38,6 +38,8 @@ def verdict_of(record: Record) -> Banner:
 def _word_and_tone(record: Record, counts: Counter[Outcome]) -> tuple[str, str]:
     if record.problems or any(outcome.is_bad for outcome in counts):
         return "Failed", "bad"
+    if record.all_is_unchanged and record.exit_code == ExitCode.OK:
+        return "Unchanged", "compiled"
     if not record.tests and record.exit_code in (ExitCode.OK, ExitCode.NOTHING_SELECTED):
         return "Nothing ran", "flaky"
     if _is_incomplete(record):
@@ -73,6 +75,7 @@ def overview_data(record: Record) -> dict[str, object]:
                 (f"Hazard, {plural(len(tests), 'test')}", f"{hazard}\n  in {tests[0]}")
                 for hazard, tests in hazards_in(record).items()
             ),
+            *(("Never launched", name) for name, ran in record.kernels.items() if not ran),
             *(("Skipped file", f"{file}: {why}") for file, why in record.skipped_files.items()),
             *(
                 (f"Warning, {plural(count, 'time')}", text)

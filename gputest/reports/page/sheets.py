@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, repeat
 
-from gputest.nodeids import split_id
+from gputest.nodeids import split_id, unescaped
 from gputest.records.findings import NO_GPU
 from gputest.records.model import Outcome, Record, Result
 from gputest.reports.page import statuses
@@ -105,7 +105,7 @@ def _parameters(cases: list[SheetCase], grid: Grid) -> list[Axis] | None:
 
 def _names(cases: list[SheetCase]) -> Axis:
     if cases[0].name.startswith("["):
-        return _axis("case", (case.name[1:].removesuffix("]") for case in cases))
+        return _axis("case", (unescaped(case.name[1:-1]) for case in cases))
     return _axis("test", (case.name.removeprefix("::") or case.title for case in cases))
 
 

@@ -3,16 +3,19 @@
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gputest.records.merger import seconds_between
-from gputest.records.model import Record
+from gputest.records.model import Cause, Record
 from gputest.reports.page.cases import microseconds
 from gputest.reports.page.sheets import SheetCase
 
 #: With more workers than this, as after many crashes, those that never overlap share a lane.
 _MOST_LANES = 48
+#: An earlier test of the process may be to blame for these.
+_DEATHS = (Cause.CRASH, Cause.DEVICE_FAULT, Cause.TIMEOUT, Cause.OUT_OF_MEMORY)
+_MOST_BEFORE = 50
 
 
 @dataclass(slots=True)
@@ -21,6 +24,7 @@ class _Bar:
     start: int
     length: int
     was_retried: bool = False
+    cause: Cause | None = None
 
 
 def timeline_data(record: Record, cases: Sequence[SheetCase]) -> dict[str, object] | None:
@@ -36,7 +40,15 @@ def timeline_data(record: Record, cases: Sequence[SheetCase]) -> dict[str, objec
     return {
         "isEstimated": is_estimated,
         "lanes": [_lane_data(name, lanes[name]) for name in sorted(lanes, key=_naturally)],
+        "deaths": [death for name, bars in workers.items() for death in _deaths(name, bars)],
     }
+
+
+def _deaths(worker: str, bars: list[_Bar]) -> Iterator[dict[str, object]]:
+    for at, bar in enumerate(bars):
+        if bar.cause in _DEATHS:
+            latest = [each.case for each in reversed(bars[max(0, at - _MOST_BEFORE) : at])]
+            yield {"at": bar.case, "worker": worker, "count": at, "latest": latest}
 
 
 def _bars_by_worker(record: Record, cases: Sequence[SheetCase]) -> dict[str, list[_Bar]]:
@@ -47,13 +59,13 @@ def _bars_by_worker(record: Record, cases: Sequence[SheetCase]) -> dict[str, lis
             continue
         delay = 0.0 if result.part is None else delays.get(result.part, 0.0)
         start, length = microseconds(delay + result.started), microseconds(result.duration)
-        workers[result.worker].append(_Bar(number, start, length))
+        workers[result.worker].append(_Bar(number, start, length, cause=result.cause))
         # A merge puts the shard before a result's worker, but not before an attempt's.
         shard = result.worker[: result.worker.rfind("/") + 1]
         for each in result.attempts:
             worker = shard + each.worker.rpartition("/")[2] if each.worker else result.worker
             start, length = microseconds(delay + each.started), microseconds(each.duration)
-            workers[worker].append(_Bar(number, start, length, was_retried=True))
+            workers[worker].append(_Bar(number, start, length, was_retried=True, cause=each.cause))
     return workers
 
 

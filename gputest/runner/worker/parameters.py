@@ -7,7 +7,7 @@ from enum import Enum
 
 import pytest
 
-from gputest.nodeids import split_id
+from gputest.nodeids import split_id, unescaped
 from gputest.plugin.cases import parameters_of
 from gputest.private import pytest_names
 from gputest.selection.grids import Grid
@@ -66,7 +66,7 @@ class _Namer:
                         self._known[key] = self._from_id(name, part, value)
                     labels[name] = self._known[key]
             else:
-                labels |= {name: _label(params.get(name)) or given for name in names}
+                labels |= {name: _label(params.get(name)) or unescaped(given) for name in names}
         return labels
 
     def _has_a_part_for_each(
@@ -77,7 +77,7 @@ class _Namer:
             return False
         pairs = list(zip(names, parts, strict=True))
         spelled = [
-            part == str(params.get(name))
+            unescaped(part) == str(params.get(name))
             for name, part in pairs
             if isinstance(params.get(name), str | int | float)
         ]
@@ -93,7 +93,7 @@ class _Namer:
         if label and _ONLY_NUMBERS.fullmatch(label) and not _ONLY_NUMBERS.fullmatch(part):
             # "M=1024" is 1024, which can be compared.
             return label if _NUMBER.findall(label) == _NUMBER.findall(part) != [] else part
-        return part
+        return part if isinstance(value, bytes) else unescaped(part)
 
 
 def _is_numbered(name: str, part: str) -> bool:

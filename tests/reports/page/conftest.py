@@ -59,14 +59,30 @@ def record(ran):
     return json.loads(json.dumps(ran.record))
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
+def program(name):
+    if not (found := shutil.which(name)):
         give_up = pytest.fail if os.environ.get("GPUTEST_TEST_EVERYTHING") else pytest.skip
-        give_up("The page's tests need `chromium` on PATH.")
+        give_up(f"The page's tests need `{name}` on PATH.")
+    return found
+
+
+@pytest.fixture(scope="module")
+def playwright():
     expect.set_options(timeout=PATIENCE * 250)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
+    return playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox-esr"])
+def any_browser(request, playwright, browser):
+    if request.param == "chromium":
+        return browser
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=program(request.param))
 
 
 @pytest.fixture
@@ -74,7 +90,7 @@ def show(browser, tmp_path):
     """Opens a record's page, or a written one. A request or an error in it fails the test."""
     contexts, trouble = [], []
 
-    def open_page(source, **options):
+    def open_page(source, browser=browser, **options):
         file = source if isinstance(source, os.PathLike) else tmp_path / f"{len(contexts)}.html"
         if file is not source:
             record = source if isinstance(source, Record) else decode(Record, source)

@@ -68,7 +68,7 @@ def test_failures_stand_by_cause_with_the_repro_lines_of_the_terminal(show, reco
     expect(flaky.locator("pre")).to_contain_text("only the first time")
     page.locator("#failures .more").click()
     expect(page.locator("#failures .repro")).to_have_count(9)
-    assert sorted(page.locator("#failures code").all_text_contents()) == sorted(ran.repro_lines)
+    assert set(page.locator("#failures code").all_text_contents()) > set(ran.repro_lines)
 
 
 @pytest.mark.parametrize("has_clipboard_api", [True, False])
@@ -151,11 +151,14 @@ def test_the_timeline_marks_compile_time_and_leads_to_cases(show, record):
     page.keyboard.press("Escape")
     page.evaluate("async () => { for (const _ of '123') await new Promise(requestAnimationFrame) }")
     assert lanes.evaluate(PIXELS, "compiling") > 0
-    failed = lanes.evaluate(PIXELS, "bad")
-    for key in ("ArrowRight", "ArrowRight", "+", "+", "+", "Enter"):
+    assert lanes.evaluate(PIXELS, "bad") > 0
+    for key in ("ArrowLeft", "Enter"):  # From the test that was clicked.
         lanes.press(key)
-    expect(page.locator("dialog h3")).to_have_text(record["tests"][1]["nodeid"])
-    assert lanes.evaluate(PIXELS, "bad") == 0 < failed
+    expect(page.locator("dialog h3")).to_have_text(record["tests"][-2]["nodeid"])
+    page.keyboard.press("Escape")
+    for key in [*["ArrowLeft"] * len(record["tests"]), "+", "+", "+"]:
+        lanes.press(key)
+    assert lanes.evaluate(PIXELS, "bad") == 0
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(show, record):

@@ -31,18 +31,47 @@ function attemptFolds(attempts) {
   });
 }
 
+function earlierTests({ worker, count, latest }) {
+  if (!count) return h("p.dim", `It was the first test on ${worker}.`);
+  const which = count > latest.length ? `. The last ${latest.length}` : "";
+  const label = `${worker} ran ${plural(count, "test")} before it${which}, latest first`;
+  const list = () => paged(h(".stack.entries.before"), latest, caseEntry, { first: 5 });
+  return fold(label, list, true);
+}
+
+/** Settles when the browser has gone back from the panel that was closed last. */
+let panelLeft = null;
+
+/** An open panel is a step in the browser's history, so that Back closes it. */
+function setUpPanel() {
+  const dialog = byId("case");
+  if (history.state?.isPanel) history.replaceState(null, "");
+  addEventListener("popstate", () => history.state?.isPanel || dialog.close());
+  dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
+  dialog.addEventListener("close", () => {
+    if (dialog.open || !history.state?.isPanel) return;
+    panelLeft = new Promise((resolve) => addEventListener("popstate", resolve, { once: true }));
+    history.back();
+  });
+}
+
 async function openCase(at) {
-  const { message, repro, lastPassed, phase, signal, attempts } = await detailOf(at);
+  const { message, repro, lastPassed, phase, signal, attempts, site, stress } = await detailOf(at);
+  await panelLeft;
   const [dialog, status] = [byId("case"), statusOf(at)];
-  const { duration, compiling } = run.cases;
+  const { duration, compiling, gpuMemory, hostMemory } = run.cases;
+  const hasParameters = run.cases.name[at].startsWith("[");
   const facts = [
-    ...parametersOf(at).filter(([name]) => name !== "test"),
+    ...parametersOf(at).filter(([name]) => hasParameters || name !== "test"),
     ["Cause", status.tone === "bad" && causeOf(at)],
     ["Phase", phase],
     ["Signal", signal],
     ["Worker", workerOf(at)],
     ["Took", workerOf(at) && formatTime(duration[at])],
     ["Compiling", compiling[at] && formatTime(compiling[at])],
+    ["GPU memory", gpuMemory[at] && `${number(gpuMemory[at])} MiB`],
+    ["Host memory", hostMemory[at] && `${number(hostMemory[at])} MiB`],
+    ["Failed", stress],
     ["Last passed at", lastPassed],
   ];
   const close = h("button.end", { onclick: () => dialog.close() }, "Close");
@@ -55,13 +84,16 @@ async function openCase(at) {
         "facts",
         facts.filter(([, value]) => value),
       ),
+      site && h("p.mono.site", site),
       repro && reproLine(repro),
+      run.timeline?.deaths.filter((death) => death.at === at).map(earlierTests),
       message && longText(message),
       attemptFolds(attempts),
     ),
   );
-  dialog.onclick = (event) => event.target === dialog && dialog.close();
-  dialog.showModal();
+  if (!history.state?.isPanel) history.pushState({ isPanel: true }, "");
+  if (dialog.open) close.focus();
+  else dialog.showModal();
   hideTip();
 }
 
@@ -74,21 +106,23 @@ function caseEntry(at) {
   return entry;
 }
 
+/** It outlasts a search. */
+let caseOrder = 0;
+
 function caseList(cases) {
   const { status, duration } = run.cases;
   const orders = [
     ["Gravest first", (a, b) => status[a] - status[b]],
     ["Slowest first", (a, b) => duration[b] - duration[a]],
   ];
-  let current = 0;
   const list = h(".stack.entries");
-  const button = h("button.end", { onclick: () => sortBy(1 - current) });
+  const button = h("button.end", { onclick: () => sortBy(1 - caseOrder) });
   function sortBy(order) {
-    current = order;
+    caseOrder = order;
     button.textContent = orders[1 - order][0];
     list.replaceChildren();
     paged(list, cases.toSorted(orders[order][1]), caseEntry, { first: 10, step: 100 });
   }
-  sortBy(0);
+  sortBy(caseOrder);
   return h(".card.stack", h(".row", h("span.dim", plural(cases.length, "case")), button), list);
 }

@@ -29,6 +29,9 @@ const pick = ({ values, picks }, at) => values[picks[at]];
 const archOf = (at) => pick(run.cases.arch, at);
 const causeOf = (at) => pick(run.cases.cause, at);
 const workerOf = (at) => pick(run.cases.worker, at);
+/** The lines about the error that it shares, if it does. */
+const errorOf = (at) => pick(run.cases.error, at);
+const hasRun = (at) => run.cases.ran[at];
 
 /** Pairs of a status and its count, for the statuses that these cases have. */
 function countStatuses(first, count) {
@@ -52,9 +55,9 @@ function describeCase(at) {
 const chunks = new Map();
 
 function chunkOfDetails(at) {
-  const named = ([message, repro, lastPassed, phase, signal, tries]) => {
+  const named = ([message, repro, lastPassed, phase, signal, tries, site, stress]) => {
     const attempts = tries.map(([worker, cause, message]) => ({ worker, cause, message }));
-    return { message, repro, lastPassed, phase, signal, attempts };
+    return { message, repro, lastPassed, phase, signal, attempts, site, stress };
   };
   if (!chunks.has(at))
     chunks.set(

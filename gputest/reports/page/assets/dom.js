@@ -81,7 +81,9 @@ function table(headings, items, cellsOf, firstNumber) {
   const line = (tag, cells) =>
     h(
       "tr",
-      cells.map((cell, at) => h(at < firstNumber ? tag : `${tag}.number`, cell)),
+      cells.map((cell, at) =>
+        h(at < firstNumber ? tag : `${tag}.number`, { "data-label": headings[at] }, cell),
+      ),
     );
   const holder = (button) => h("tr", h("td", { colspan: headings.length }, button));
   const body = paged(h("tbody"), items, (item) => line("td", cellsOf(item)), { first: 40, holder });

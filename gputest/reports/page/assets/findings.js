@@ -12,7 +12,7 @@ function diagnosisCard({ verdict, facts, failing }) {
   );
 }
 
-function debtCard({ isOwed, age, archs, lists, rotation, advice }) {
+function debtCard({ isOwed, scope, age, archs, lists, rotation, advice }) {
   const archCells = ({ name, cases, never, stale }) => {
     const recent = Math.max(0, cases - never - stale);
     const shares = meter([
@@ -25,8 +25,9 @@ function debtCard({ isOwed, age, archs, lists, rotation, advice }) {
   const archHeadings = ["Architecture", "", "Cases", `Ran within ${age}`, "Stale", "Never ran"];
   const adviceHeadings = ["Test", "To shorten the fast lane", "Cases", "Time"];
   return h(
-    ".card.stack",
-    h("h3", isOwed ? "Some cases have not had their turn." : "No case is owed a run."),
+    ".card.stack.debt",
+    h("h3", isOwed ? "Some cases have not had their turn." : "None of the cases checked is owed a run."),
+    h("p.dim", scope),
     archs.length && table(archHeadings, archs, archCells, 2),
     lists.map(debtList),
     rotation.map((text) => h("p.dim", text)),

@@ -2,13 +2,15 @@
 
 await loadRun();
 setUpTheme();
+setUpPanel();
 showContents();
 showOverview();
 fillSection("diagnosis", run.diagnosis && diagnosisCard(run.diagnosis));
 fillSection("benchmarks", benchmarkList(run.benchmarks));
 fillSection("debt", run.debt && debtCard(run.debt));
 fillSection("timeline", run.timeline && timelineCard(run.timeline));
-await setUpSearch((cases) => {
+await setUpSearch((cases, problems) => {
+  fillSection("problems", problemList(problems));
   fillSection("failures", failureList(cases));
   fillSection("grids", gridList(cases));
   fillSection("cases", cases.length && caseList(cases));

@@ -18,16 +18,34 @@ function shapeOf(sheet) {
   return { rows, columns, height, width, caseAt: (row, column) => cases[row * width + column] };
 }
 
+/** By value: its start, and the part in which it differs from the value most like it. */
+function shortLabels(values, room) {
+  const sorted = [...new Set(values)].sort().map((value) => [...value]);
+  const alike = (a, b = []) => (a.findIndex((letter, at) => letter !== b[at]) + 1 || a.length) - 1;
+  const labels = sorted.map((letters, at) => {
+    const same = Math.max(alike(letters, sorted[at - 1]), alike(letters, sorted[at + 1]));
+    const from = Math.min(same - 3, letters.length - room + 5);
+    const isCut = letters.length > room && same >= room - 2;
+    const kept = isCut ? [...letters.slice(0, 4), "…", ...letters.slice(from)] : letters;
+    return [letters.join(""), (kept.length > room ? [...kept.slice(0, room - 1), "…"] : kept).join("")];
+  });
+  const sharing = groupBy(labels, ([, label]) => label);
+  return new Map(labels.map(([value, label]) => [value, sharing.get(label).length > 1 ? value : label]));
+}
+
 /** For each of these lines, the headings that begin at it, by axis. Equal neighbours share one. */
 function headingsOf(side, start, end, spanAttribute) {
   const latest = [];
+  const room = spanAttribute === "colSpan" ? 18 : 32;
+  side.labels ??= side.axes.map((_, axis) => shortLabels(side.lines.map((line) => line[axis]), room));
   return range(start, end).map((line) => {
     let isNew = line === start;
     return side.lines[line].map((value, axis) => {
       const isOuter = axis < side.axes.length - 1;
       isNew ||= !isOuter || value !== side.lines[line - 1][axis];
       if (!isNew) return void latest[axis][spanAttribute]++;
-      return (latest[axis] = h(isOuter ? "th.outer" : "th", h("span", { title: value }, value)));
+      const label = h("span", { title: value }, side.labels[axis].get(value));
+      return (latest[axis] = h(isOuter ? "th.outer" : "th", label));
     });
   });
 }

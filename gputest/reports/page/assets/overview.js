@@ -15,11 +15,11 @@ function showOverview() {
     ...run.notices.map(notice),
     meter(countStatuses(0, run.count).map(([status, count]) => [status.tone, count])),
   );
-  fillSection(
-    "problems",
-    run.problems.length && paged(h(".stack.cause.bad"), run.problems, problemCard, { first: 10 }),
-  );
   fillSection("about", h(".card", definitions("fields", [...run.about, ...run.remarks])));
+}
+
+function problemList(problems) {
+  return problems.length && paged(h(".stack.cause.bad"), problems, problemCard, { first: 10 });
 }
 
 function problemCard([kind, message]) {

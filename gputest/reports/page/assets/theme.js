@@ -20,8 +20,19 @@ function useTone(context, tone, isMatched) {
   context.globalAlpha = (isLoud ? 1 : tone === "left" ? 0.25 : 0.38) * (isMatched ? 1 : 0.2);
 }
 
+/** A CI service's frame may refuse storage. */
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
 function setUpTheme() {
   const chosen = document.documentElement.dataset;
+  const kept = withStorage((storage) => storage.getItem("gputest-theme"));
+  if (kept === "dark" || kept === "light") chosen.theme = kept;
   const other = () => {
     const isDark = chosen.theme ? chosen.theme === "dark" : prefersDark.matches;
     return isDark ? "light" : "dark";
@@ -35,6 +46,7 @@ function setUpTheme() {
   }
   byId("theme").addEventListener("click", () => {
     chosen.theme = other();
+    withStorage((storage) => storage.setItem("gputest-theme", chosen.theme));
     refresh();
   });
   prefersDark.addEventListener("change", refresh);

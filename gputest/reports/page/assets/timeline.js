@@ -104,7 +104,11 @@ function timelineCard({ lanes, isEstimated }) {
     const [from, to] = edges.map((x) => timeAt(view, x));
     if (edges[1] - edges[0] > 6) return show(from, to - from);
     const found = barAt(event);
-    if (found) openCase(found.lane.cases[found.bar]);
+    if (!found) return;
+    view.cursor = found;
+    spoken.textContent = describe(found);
+    draw();
+    openCase(found.lane.cases[found.bar]);
   }
 
   function moveCursor([down, along]) {
