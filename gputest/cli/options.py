@@ -148,7 +148,7 @@ selection_options: Callable[[Any], Any] = _all_of(
     click.option("--bundled", is_flag=True, help="Use gputest's bundled cuTile suites."),
 )
 
-execution_options: Callable[[Any], Any] = _all_of(
+worker_options: Callable[[Any], Any] = _all_of(
     click.option(
         "-n",
         "--numprocesses",
@@ -189,8 +189,8 @@ execution_options: Callable[[Any], Any] = _all_of(
         help="Tune each key once and keep the pick, let the seed pick, or leave tuners alone.",
     ),
     click.option("--no-compile-cache", is_flag=True, help="Leave each toolchain to its own cache."),
-    report_json_option,
 )
+execution_options: Callable[[Any], Any] = _all_of(worker_options, report_json_option)
 
 shard_options: Callable[[Any], Any] = _all_of(
     click.option(

@@ -50,7 +50,7 @@ def test_pytests_sections_come_as_it_writes_them(suite, options):
 
 def test_by_default_each_failure_and_warning_is_shown_once(suite):
     output = suite.run().expect(1).output
-    assert output.count("def test_fails()") == output.count("DeprecationWarning: going away") == 1
+    assert output.count("E   assert 3 == 4") == output.count("DeprecationWarning: going away") == 1
     assert "warnings summary" in output and "short test summary" not in output
     assert "passes seen: 2" in output
     assert not re.search("GPU|sm_90|tileiras", output)

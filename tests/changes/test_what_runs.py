@@ -198,6 +198,7 @@ def test_each_kind_of_edit(learnt):
     assert selected(learnt, env={"MY_SETTING": "odd"}) == {"variable", "child"}
     assert len(selected(learnt, env={"CUDA_LAUNCH_BLOCKING": "1"})) == COUNT
     assert len(selected(learnt, "-W", "error")) == len(selected(learnt, "--interpret")) == COUNT
+    assert selected(learnt, "-n1") == set() < selected(learnt, "--timeout=5")
     assert selected(learnt, "--lane=all") == {"skipped"}
 
 

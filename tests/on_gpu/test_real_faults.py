@@ -93,6 +93,15 @@ def test_skips(): pytest.skip()
 """
 
 
+def test_a_tests_peak_of_gpu_memory_is_its_own(project):
+    ran = project.tests("""
+        import torch
+        def test_large(): torch.empty(64 << 20, dtype=torch.uint8, device="cuda")
+        def test_small(): torch.empty(1 << 20, dtype=torch.uint8, device="cuda")
+    """).run()
+    assert [each["gpu_memory"] >> 20 for each in ran.expect(0).record["tests"]] == [64, 1]
+
+
 def test_a_late_fault_fails_its_own_test(project):
     project.tests("""
         import torch

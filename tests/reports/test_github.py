@@ -125,7 +125,7 @@ def test_commands_can_be_paused_around_output_that_bypasses_the_screen(monkeypat
 
 def test_githubs_limits_are_kept(project):
     message = "\N{ROCKET}" * 3000 + "\n" + "%\n" * 3000
-    tests = [Result(f"t.py::test[{n}]", Outcome.FAILED, message=message) for n in range(200)]
+    tests = [Result(f"t.py::test_{n}", Outcome.FAILED, message=message) for n in range(200)]
     record = Record(seed=1, lane="fast", arch=["sm_90"], gpu=True, tests=tests, exit_code=1)
     project.write("r.json", encode(record)).write("summary.md", "x" * 500_000)
     found = commands_in(project.gputest("merge", "r.json").expect(1).output)

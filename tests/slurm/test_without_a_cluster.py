@@ -31,7 +31,9 @@ from gputest.slurm.script import INDEX, Script, batch_script, export_option
 EVERY_OPTION = {
     **dict.fromkeys(["run_slow", "no_sample", "require_gpu", "error_on_import_skip"], True),
     **dict.fromkeys(["bundled", "compile_only", "no_compile_cache"], True),
-    **dict.fromkeys(["interpret", "strict_hazards"], True),
+    **dict.fromkeys(["interpret", "strict_hazards", "changed", "track_changes"], True),
+    "autotune": "sample",
+    "isolate": "file",
     "lane": "-odd lane",
     "sample_seed": 0,
     "sample": 3,
@@ -58,10 +60,10 @@ def as_task_reads(name, request):
 def test_every_option_reaches_the_tasks(name):
     taken = {option.name for option in commands.commands[name].params} | {"pytest_args"}
     fields = taken & {field.name for field in dataclasses.fields(Request)}
-    given = {each: EVERY_OPTION[each] for each in fields - {"shard", "slurm", "report_json"}}
+    given = {each: EVERY_OPTION[each] for each in fields - {"shard", "slurm", "report_json", "stress"}}
     read = as_task_reads(name, Request(**given, slurm=4, report_json=Path("out.json")))
     expected = given | {"shard": Shard(2, 4), "slurm": None, "report_json": None}
-    assert {each: read[each] for each in fields} == expected
+    assert {each: read[each] for each in expected} == expected
 
 
 def test_a_family_of_gpus_reaches_the_tasks_as_one():

@@ -12,11 +12,13 @@ from gputest.cli.options import (
     json_option,
     selection_options,
     shard_options,
+    worker_options,
 )
 
 
 @click.command("list", cls=PytestCommand)
 @selection_options
+@worker_options
 @changed_option
 @budget_option
 @shard_options

@@ -27,7 +27,7 @@ class Run:
         tests = [events.SelectedTest(name, "t.py", groups=groups) for name in tests]
         self._description = messages.Described(events.TestsSelected(tests, {}), [], [], [])
         plan = SimpleNamespace(
-            **dict.fromkeys(["only", "shard", "budget", "list_only"]),
+            **dict.fromkeys(["only", "shard", "budget", "list_only", "stands_by", "is_watched", "isolate"]),
             machine=SimpleNamespace(mode=Mode.GPU),
             start_method="fork",
             timings=Timings(),
@@ -66,6 +66,9 @@ class Run:
 
     def collected(self, worker, description):
         pass
+
+    def to_leave_out(self, selection):
+        return {}
 
     def own_scheduler(self, selection):
         return None
