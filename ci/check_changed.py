@@ -77,7 +77,7 @@ class Copy:
         self._variables["PYTHONDONTWRITEBYTECODE"] = "1"  # Edits follow within a second.
 
     def _gputest(self, state: str, *words: str) -> "subprocess.CompletedProcess[bytes]":
-        command = [sys.executable, "-m", "gputest", *words, "--sample-seed=1", *self._args]
+        command = [sys.executable, "-Pm", "gputest", *words, "--sample-seed=1", *self._args]
         own = {"GPUTEST_STATE_DIR": str(self._folder.parent / state)}
         return subprocess.run(
             command, cwd=self._folder, env=self._variables | own, capture_output=True

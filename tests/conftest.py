@@ -25,7 +25,7 @@ for number in (signal.SIGHUP, signal.SIGINT):
 FAKES = Path(__file__).parent / "fakes"
 PYTHON_SETS = Path(__file__).parents[1] / ".tools/python-sets"
 #: A test that needs one of these is in the slow tier.
-SLOW_FIXTURES = {"real_slurm", "browser", "service", "linters", "python_sets"}
+SLOW_FIXTURES = {"real_slurm", "browser", "firefox", "service", "linters", "python_sets"}
 OWN_FOLDERS = (
     *("GPUTEST_CACHE_DIR", "CUDA_TILE_CACHE_DIR", "TRITON_CACHE_DIR"),
     *("XDG_CACHE_HOME", "XDG_STATE_HOME"),

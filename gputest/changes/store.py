@@ -23,7 +23,7 @@ class DependencyStore:
     def __init__(self, state: StateFolder, run: Record, warn: Callable[[str], None]) -> None:
         self._state = state
         self._warn = warn
-        self.folder = state.path / "dependencies"
+        self.folder = state.dependencies_in(state.path)
         only = ["only"] * run.options.interpret
         name = re.sub(r"\W", "_", "_".join([run.mode, *only, *run.arch]))[:100]
         self._file = self.folder / f"cases-{name}.json"

@@ -93,6 +93,10 @@ class StateFolder:
     def record_file(self, run_id: str) -> Path:
         return self._runs / f"{run_id}.json"
 
+    @staticmethod
+    def dependencies_in(state: Path) -> Path:
+        return state / "dependencies"
+
     def log_dir(self, run_id: str) -> Path:
         return self.path / "logs" / run_id
 

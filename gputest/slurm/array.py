@@ -96,6 +96,9 @@ class JobArray:
         """They have all had the same number of tries."""
         attempt, indices = len(tasks[0].tries) + 1, [task.shard.index for task in tasks]
         files = self._folder.files_of(script.INDEX, attempt)
+        if "--changed" in self._command:
+            for index in indices:
+                self._folder.hand_dependencies_to(index, attempt)
         limit = f"%{self._settings.max_running}" if self._settings.max_running else ""
         batch = script.batch_script(self._command, self._settings.setup, files.state, files.log)
         options = [

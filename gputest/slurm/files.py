@@ -80,6 +80,12 @@ class ArrayFolder:
     def files_of(self, index: object, attempt: int) -> TaskFiles:
         return TaskFiles(self.path / f"task-{index}.{attempt}")
 
+    def hand_dependencies_to(self, index: int, attempt: int) -> None:
+        """A task that lacks them runs all its cases."""
+        own = StateFolder.dependencies_in(self.files_of(index, attempt).state)
+        with swallow(OSError):
+            shutil.copytree(StateFolder.dependencies_in(self._state.path), own)
+
     def mark_in_use(self) -> None:
         with swallow(OSError):
             os.utime(self.path)

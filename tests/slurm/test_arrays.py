@@ -24,6 +24,13 @@ def history(project):
     return json.loads(project.read(".gputest/history.json"))
 
 
+def test_tasks_know_what_is_unchanged(project, cluster):
+    project.tests("def test_a(): pass\ndef test_b(): assert 1")
+    cluster.run("--slurm", "2", "--changed").expect(0, passed=2)
+    project.tests("def test_a(): pass\ndef test_b(): assert 2")
+    cluster.run("--slurm", "2", "--changed").expect(0, passed=1)
+
+
 def test_an_array_is_one_run(project, cluster):
     project.tests(SUITE)
     github = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(project.path / "summary.md")}
@@ -31,7 +38,7 @@ def test_an_array_is_one_run(project, cluster):
     ran.expect(1, passed=4, failed=1, skipped=1)
     seed = ran.record["seed"]
     assert ran.record["complete"] and ran.record["deselected"] == {"sample": 8}
-    assert ran.output.count("def test_fails()") == 1 + ran.output.count("::error")
+    assert ran.output.count("E   assert 1 == 2") == 1 + ran.output.count("::error")
     (line,) = ran.repro_lines
     assert f"{line} ".startswith(f"gputest repro 'test_k.py::test_fails' --sample-seed {seed} ")
     assert len(ElementTree.parse(project.path / "out.xml").findall(".//testcase")) == 6

@@ -60,7 +60,9 @@ def as_task_reads(name, request):
 def test_every_option_reaches_the_tasks(name):
     taken = {option.name for option in commands.commands[name].params} | {"pytest_args"}
     fields = taken & {field.name for field in dataclasses.fields(Request)}
-    given = {each: EVERY_OPTION[each] for each in fields - {"shard", "slurm", "report_json", "stress"}}
+    given = {
+        each: EVERY_OPTION[each] for each in fields - {"shard", "slurm", "report_json", "stress"}
+    }
     read = as_task_reads(name, Request(**given, slurm=4, report_json=Path("out.json")))
     expected = given | {"shard": Shard(2, 4), "slurm": None, "report_json": None}
     assert {each: read[each] for each in expected} == expected

@@ -67,22 +67,26 @@ def program(name):
 
 
 @pytest.fixture(scope="module")
-def playwright():
+def browser():
     expect.set_options(timeout=PATIENCE * 250)
-    with sync_playwright() as started:
-        yield started
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
 
 
-@pytest.fixture(scope="module")
-def browser(playwright):
-    return playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+@pytest.fixture
+def firefox():
+    """Through Selenium, since Playwright drives only its own build."""
+    from selenium import webdriver
 
-
-@pytest.fixture(scope="module", params=["chromium", "firefox-esr"])
-def any_browser(request, playwright, browser):
-    if request.param == "chromium":
-        return browser
-    return playwright.firefox.launch(channel="moz-firefox", executable_path=program(request.param))
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program("firefox-esr")
+    options.add_argument("--headless")
+    for service in ("captive-portal-service", "connectivity-service"):
+        options.set_preference(f"network.{service}.enabled", False)
+    options.set_preference("network.dns.disabled", True)
+    with webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver"))) as driver:
+        driver.implicitly_wait(PATIENCE / 4)
+        yield driver
 
 
 @pytest.fixture
@@ -90,7 +94,7 @@ def show(browser, tmp_path):
     """Opens a record's page, or a written one. A request or an error in it fails the test."""
     contexts, trouble = [], []
 
-    def open_page(source, browser=browser, **options):
+    def open_page(source, **options):
         file = source if isinstance(source, os.PathLike) else tmp_path / f"{len(contexts)}.html"
         if file is not source:
             record = source if isinstance(source, Record) else decode(Record, source)

@@ -1,9 +1,9 @@
-"""The page claims no more than was checked, and keeps the reader's place. In two browsers."""
+"""The page claims no more than was checked, and keeps the reader's place."""
 
 import pytest
 from playwright.sync_api import expect
 
-from projects import Project
+from projects import Project, wait_until
 
 SUITE = """
 @pytest.mark.sample(n=6)
@@ -33,8 +33,8 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture
-def page(any_browser, show, project):
-    return show(project.path / "red.html", any_browser)
+def page(show, project):
+    return show(project.path / "red.html")
 
 
 def test_a_repro_leaves_the_red_run_whose_shared_error_is_told_once(page):
@@ -47,8 +47,8 @@ def test_a_repro_leaves_the_red_run_whose_shared_error_is_told_once(page):
     expect(card.locator(".site")).to_contain_text(["raise ValueError"])
 
 
-def test_debt_states_its_scope_and_fits_a_phone(any_browser, show, project):
-    page = show(project.path / "retried.html", any_browser, viewport={"width": 390, "height": 800})
+def test_debt_states_its_scope_and_fits_a_phone(show, project):
+    page = show(project.path / "retried.html", viewport={"width": 390, "height": 800})
     expect(page.locator("#debt h3")).to_have_text("None of the cases checked is owed a run.")
     day = project.latest_record()["started"][:4]
     for words in (f"Checked on {day}-", "1 case in another lane", "36 cases filtered out"):
@@ -57,8 +57,8 @@ def test_debt_states_its_scope_and_fits_a_phone(any_browser, show, project):
     assert boxes and max(box["x"] + box["width"] for box in boxes) <= 390
 
 
-def test_a_crash_lists_what_came_before_each_try_and_back_closes_it(any_browser, show, project):
-    page = show(project.path / "retried.html", any_browser)
+def test_a_crash_lists_what_came_before_each_try_and_back_closes_it(show, project):
+    page = show(project.path / "retried.html")
     for close in (lambda: page.keyboard.press("Escape"), lambda: page.evaluate("history.back()")):
         page.locator("#failures .link").click()
         expect(page.locator("dialog")).to_contain_text("gw0 ran 9 tests before it")
@@ -91,9 +91,9 @@ def test_search_keeps_the_place_and_the_order(page):
     expect(page.get_by_role("button", name="Gravest first")).to_be_visible()
 
 
-def test_search_finds_collection_errors(any_browser, show, record):
+def test_search_finds_collection_errors(show, record):
     problems = [{"kind": "collection", "message": f"No module {name}"} for name in ("ab", "cd")]
-    page = show(record | {"problems": problems}, any_browser)
+    page = show(record | {"problems": problems})
     page.locator("#search").fill("module cd")
     expect(page.locator("#matches")).to_contain_text("1 of 2 problems")
     expect(page.locator("#problems b")).to_have_text(["No module cd"])
@@ -103,3 +103,26 @@ def test_the_theme_outlasts_a_reload(page):
     page.get_by_role("button", name="Switch to the dark theme").click()
     page.reload()
     expect(page.locator("html")).to_have_css("background-color", "rgb(15, 18, 23)")
+
+
+def test_firefox_shows_searches_opens_and_remembers(firefox, project):
+    def find(selector):
+        return firefox.find_element("css selector", selector)
+
+    def open_page():
+        firefox.get((project.path / "red.html").as_uri())
+        find("body[aria-busy=false]")
+
+    open_page()
+    assert "7 failed, 9 passed" in find("h1").text and "6 of 6" in find("#failures").text
+    drawn = "return arguments[0].getContext('2d').getImageData(0, 0, 999, 60).data.some(Boolean)"
+    assert firefox.execute_script(drawn, find(".lanes"))
+    find("#search").send_keys("größe 13B")
+    wait_until(lambda: find("#matches").text.startswith("1 of"))
+    find("#cases .link").send_keys("\n")
+    assert "größe" in find("dialog[open] .facts").text
+    firefox.back()
+    find("dialog:not([open])")
+    find("#theme").click()
+    open_page()
+    assert find("html").get_attribute("data-theme") == "dark"

@@ -27,7 +27,9 @@ class Run:
         tests = [events.SelectedTest(name, "t.py", groups=groups) for name in tests]
         self._description = messages.Described(events.TestsSelected(tests, {}), [], [], [])
         plan = SimpleNamespace(
-            **dict.fromkeys(["only", "shard", "budget", "list_only", "stands_by", "is_watched", "isolate"]),
+            **dict.fromkeys(
+                ["only", "shard", "budget", "list_only", "stands_by", "is_watched", "isolate"]
+            ),
             machine=SimpleNamespace(mode=Mode.GPU),
             start_method="fork",
             timings=Timings(),
