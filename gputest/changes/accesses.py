@@ -60,6 +60,14 @@ def _asker(frame: FrameType | None) -> FrameType | None:
     return frame
 
 
+def _asks_about_the_machine(frame: FrameType | None) -> bool:
+    while frame is not None and _is_plumbing(frame):
+        if _top_of(frame) in ("platform", "ctypes", "uuid"):
+            return True
+        frame = frame.f_back
+    return False
+
+
 def _is_the_runners(frame: FrameType) -> bool:
     return _top_of(frame) in _MACHINERY or frame.f_code.co_filename.startswith(GPUTEST)
 
@@ -149,12 +157,14 @@ class Accesses:
         self._made.add(os.fsdecode(path))
 
     def _started(self, frame: FrameType, *_: object, program: str = "") -> None:
-        asker = _asker(frame)
+        asker, is_shared = _asker(frame), self._tracer.sink is self._shared
+        if _asks_about_the_machine(frame):
+            return
         if asker is None or self._tracer.owns(asker.f_code.co_filename):
             self._note(Did.STARTED, program, frame)
-        elif _top_of(asker) in _TRUSTED_STARTERS:
+        elif _top_of(asker) in _TRUSTED_STARTERS or (is_shared and _is_the_runners(asker)):
             return
-        elif self._tracer.sink is self._shared and program not in ("", sys.executable):
+        elif is_shared and program not in ("", sys.executable):
             # Outside tests, a library asks about the machine or builds an extension.
             self._note(Did.WENT_NATIVE, "", frame)
         else:

@@ -48,7 +48,7 @@ FILES = {
         SHAPE = Shape()
     """,
     "lib/starred.py": "STARRED = 1",
-    "lib/lazy.py": "VALUE = 1",
+    "lib/late.py": "VALUE = 1",
     "lib/loose.py": "LOOSE = 1",
     "child.py": "raise SystemExit(1 - 1)",
     "data.txt": "1",
@@ -94,7 +94,7 @@ FILES = {
             with pytest.raises(ImportError):
                 import speedups
         def test_lazy_import():
-            from lib.lazy import VALUE
+            from lib.late import VALUE
             assert VALUE == 1
         def test_thread():
             found = []
@@ -115,7 +115,6 @@ EDITS = [
     (VALUES, "LIMIT = 1", "LIMIT = 2", "alias"),
     (VALUES, "BASE = 1", "BASE = 2", "derived"),
     (VALUES, "area(self): return 1", "area(self): return 2", "method"),
-    (VALUES, "rows = 1", "rows = 2", "class method property_first property_again"),
     (VALUES, "DYNAMIC = 1", "def abs(n): return 2", "builtin"),
     (VALUES, "inner(): return 1", "inner(): return 2", "memoised_first memoised_again"),
     ("memoised.txt", "1", "2", "memoised_first memoised_again"),
@@ -124,7 +123,7 @@ EDITS = [
         VALUES,
         "lazily(): return 1",
         "lazily(): return 2",
-        "class method property_first property_again",
+        "property_first property_again",
     ),
     (VALUES, "fixture(): return 1", "fixture(): return 2", "fixture_first fixture_again"),
     (VALUES, "teardown(): return 1", "teardown(): return 2", "fixture_first fixture_again"),
@@ -132,8 +131,8 @@ EDITS = [
     (VALUES, "called(): return 1", "called(): return 2", ""),
     ("lib/starred.py", "1", "2", "star"),
     ("lib/loose.py", "1", "2", "getattr"),
-    ("lib/lazy.py", "1", "2", "lazy_import"),
-    ("test_k.py", '"n", [1]', '"n", [2]', "parameter"),
+    ("lib/late.py", "1", "2", "lazy_import"),
+    ("test_k.py", '"n", [1]', '"n", [2]', "parameter[same]"),
     ("test_k.py", "@pytest.mark.skip\n", "", "skipped"),
     ("data.txt", "1", "2", "file"),
     ("child.py", "1 - 1", "2 - 1", ""),
@@ -142,6 +141,7 @@ EDITS = [
     ("speedups.py", "", "", "optional"),
 ]
 FOR_ALL = [
+    (VALUES, "rows = 1", "rows = 2"),  # The import makes an object of that class.
     (VALUES, "DYNAMIC = 1", "os.environ['X'] = '1'"),
     ("conftest.py", "\n@pytest", "\n@pytest.fixture(autouse=True)\ndef new(): pass\n@pytest"),
     ("test_new.py", "", "import sys\nsys.patched = True\ndef test_new(): pass"),
@@ -240,8 +240,8 @@ def test_a_kernels_body_helper_and_constant_count_at_each_launch(project):
 
 @pytest.mark.slow_tier
 def test_what_is_not_good_or_not_seen_runs_again(project):
-    project.write("value.py", "N = 1").write("read.txt", "1").tests("""
-        import sys, value
+    project.write("read.txt", "1").tests("""
+        import sys
 
         def test_flaky():
             if not os.path.exists(marker := os.environ["ONCE"]):
@@ -261,7 +261,7 @@ def test_what_is_not_good_or_not_seen_runs_again(project):
         @pytest.mark.xdist_group("together")
         class TestGroup:
             def test_one(self): pass
-            def test_two(self): assert value.N
+            def test_two(self): assert open("read.txt").read()
     """).write("ok", "").env["ONCE"] = str(project.path.parent / "once")
     project.run("--changed", "--retries=1").expect(0, passed=5, flaky=1)
     expected = {"flaky", "edits_as_it_runs", "TestGroup::test_one", "TestGroup::test_two"}
@@ -273,7 +273,7 @@ def test_what_is_not_good_or_not_seen_runs_again(project):
 
 
 @pytest.mark.slow_tier
-def test_native_sources_count_for_a_library_and_no_value_is_stored(project):
+def test_native_sources_count_for_a_library_and_no_value_is_stored(project, cold_start):
     project.write("one.h", "#define N 1").write(
         "one.c", '#include "one.h"\nint one() { return N; }'
     )

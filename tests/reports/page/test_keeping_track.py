@@ -11,7 +11,7 @@ SUITE = """
 def test_sampled(n): raise ValueError("the same")
 
 @pytest.mark.parametrize("test", ["größe", "大小", "plain"])
-@pytest.mark.parametrize("model", [f"an-organisation/a-long-name-of-a-model-{n}B" for n in (7, 13, 70)])
+@pytest.mark.parametrize("model", [f"{'long-' * 8}{n}B" for n in (7, 13, 70)])
 def test_labels(model, test): pass
 
 @pytest.mark.slow
@@ -119,7 +119,7 @@ def test_firefox_shows_searches_opens_and_remembers(firefox, project):
     assert firefox.execute_script(drawn, find(".lanes"))
     find("#search").send_keys("größe 13B")
     wait_until(lambda: find("#matches").text.startswith("1 of"))
-    find("#cases .link").send_keys("\n")
+    find("#cases .link").click()
     assert "größe" in find("dialog[open] .facts").text
     firefox.back()
     find("dialog:not([open])")
