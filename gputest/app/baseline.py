@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gputest.errors import UsageError
 from gputest.hardware.devices import Gpu
+from gputest.nodeids import file_of
 from gputest.records import slowdowns
 from gputest.records.benchmarks import Benchmark, Change
 from gputest.records.model import Objection, Record
@@ -41,12 +42,16 @@ class Baseline:
             f"Times from different GPU models cannot be compared. {_MAKE_ONE}"
         )
 
-    def judge(self, record: Record) -> None:
-        """Adds the verdicts to the record, and to its exit code."""
+    def judge(self, record: Record, paths: Sequence[str]) -> None:
+        """Adds the verdicts to the record, and to its exit code. `paths` are those typed."""
         file, current = self._file, record.benchmarks
         missing = slowdowns.compare(self._benchmarks, current, self._threshold)
         left_out = {nodeid for nodeids in record.left_out.values() for nodeid in nodeids}
         missing = [each for each in missing if each.nodeid not in left_out]
+        if paths:  # Then only a file that ran whole can lack one.
+            in_part = {Path(file_of(path)).name for path in paths if "::" in path}
+            whole = {each for each in record.sources if Path(each).name not in in_part}
+            missing = [each for each in missing if file_of(each.nodeid) in whole]
         new = [each for each in current if each.change is Change.NEW]
         slower = [each for each in current if each.change is Change.SLOWER]
         compared = len(current) - len(new)

@@ -20,6 +20,7 @@ from gputest.reports.warning import warn
 
 def run_benchmarks(request: Request, compare: Path | None, threshold: float | None) -> int:
     config = config_for(request.pytest_args)
+    typed = paths_in(request.pytest_args)
     baseline = Baseline(compare, threshold) if compare else None
     request = replace(
         _with_loose_files(request, config), lane=request.lane or "all", no_sample=True
@@ -44,7 +45,7 @@ def run_benchmarks(request: Request, compare: Path | None, threshold: float | No
         passed = (each.nodeid for each in record.tests if not each.outcome.is_bad)
         record.benchmarks = [latest[nodeid] for nodeid in passed if nodeid in latest]
         if baseline:
-            baseline.judge(record)
+            baseline.judge(record, typed)
         show_benchmarks(screen, record)
 
     notes = [] if request.workers in (None, "1") else ["-n is ignored: benchmarks run alone."]

@@ -104,7 +104,13 @@ def test_the_command_fails_on_a_slowdown_and_names_what_changed(suite, bench):
     ]
     assert all(note in ran.output for note in ran.record["notes"]) and "slower +" in ran.output
 
-    timed(changed, "--compare", "base.json", "--threshold", "12.5%").expect(0)
+    lenient = "--compare", "base.json", "--threshold", "12.5%"
+    assert (
+        "missing from this run: k gone" in timed(changed, *lenient, "bench_k.py").expect(0).output
+    )
+    assert (
+        "missing" not in timed(changed, *lenient, ran.record["tests"][0]["nodeid"]).expect(0).output
+    )
     assert "Nothing was compared" in timed({"other": 1}, "--compare", "base.json").expect(4).output
 
 
