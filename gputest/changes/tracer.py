@@ -35,8 +35,14 @@ class Tracer:
     def start(self) -> None:
         self._tool = self._monitor() if _monitoring else None
         if self._tool is None:
-            use = threading.setprofile if threading.gettrace() else threading.settrace
-            use(self._hook)
+            threading.setprofile(self._hook)
+            sys.addaudithook(self._make_way)
+
+    def _make_way(self, event: str, _: object) -> None:
+        """Coverage or a debugger is about to take the trace function."""
+        is_ours = event == "sys.settrace" and sys.gettrace() is self._hook
+        if is_ours and not sys.getprofile() and sys._getframe(1).f_code.co_filename != __file__:
+            sys.setprofile(self._hook)
 
     def owns(self, file: str) -> bool:
         if (is_own := self._is_own.get(file)) is None:
@@ -124,10 +130,12 @@ class Tracer:
         try:
             yield
         finally:
-            if get() is hook:
-                use(None)
-            else:
+            if hook not in (sys.gettrace(), sys.getprofile()):
                 self.sink.add((Did.WENT_UNSEEN.value, "", ""))
+            if sys.gettrace() is hook:
+                sys.settrace(None)
+            if sys.getprofile() is hook:
+                sys.setprofile(None)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

@@ -71,7 +71,7 @@ list(ThreadPoolExecutor(4).map(lambda each: launch(0, (1,), each, (kernel.Array(
     [
         {"options": "env=os.environ | {'CUDA_TILE_CACHE_DIR': 'own'}"},
         {"before": "import os; os.environ['CUDA_TILE_COMPILER_TIMEOUT_SEC'] = '500'"},
-        {"body": "with kernel.ct.compiler_timeout(500): kernel.launch()"},
+        {"body": "kernel.ct._cext.default_tile_context.config.temp_dir = '.'; kernel.launch()"},
         {"command": "['env', sys.executable, 'child.py']"},
         {"body": COUNTS_ITS_COMPILES},
     ],

@@ -203,6 +203,16 @@ def test_each_kind_of_edit(learnt):
 
 
 @pytest.mark.slow_tier
+def test_a_run_that_measures_coverage_learns_the_same(learnt):
+    shutil.rmtree(learnt.path / ".gputest")
+    learnt.run("--changed", "--cov=lib").expect(0)
+    assert selected(learnt) == set()
+    for file, old, new, affected in EDITS:
+        if affected in ("function", "thread", "fixture_first fixture_again"):
+            assert selected_after(learnt, file, old, new) == {*affected.split(), "child"}
+
+
+@pytest.mark.slow_tier
 def test_comments_moves_and_seeds_change_nothing(learnt):
     for file in [*learnt.path.rglob("*.py"), learnt.path / "pytest.ini"]:
         file.write_text("# A comment.\n" + file.read_text())
@@ -254,6 +264,7 @@ def test_what_is_not_good_or_not_seen_runs_again(project):
 
         def test_replaces_the_tracer():
             sys.settrace(lambda *_: None)
+            sys.setprofile(None)
 
         def test_fails_by_chance():
             assert os.access("ok", os.F_OK)

@@ -117,7 +117,7 @@ def test_a_child_that_dies_unheard(project):
 def test_the_tuner_which_catches_the_drivers_errors(project):
     ran = project.tests(WITH_THE_TUNER).run("--compile-only", "--arch=sm_90").expect(1)
     assert ran.outcomes == {
-        "test_one_size_is_bad": "skipped",
+        "test_one_size_is_bad": "compiled",
         "test_every_size_is_bad": "failed",
         "test_wrong_afterwards": "failed",
         "test_asks_what_the_device_can_do": "skipped",
