@@ -1,6 +1,7 @@
 """Groups the cases that fail with one error, and says which they are."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -13,12 +14,15 @@ from gputest.selection import regions
 _PASSES = (Outcome.PASSED, Outcome.XPASSED, Outcome.INTERPRETED, Outcome.COMPILED)
 _TESTS_SHOWN = 5
 _CASES_SHOWN = 4
+#: Of `gputest.testing.assert_close`. They tell of the case, and not of the error.
+_FIGURES = re.compile(r"\d+ of \d+ values of (.*) are wrong .*")
 
 
 def error_of(result: Result) -> Hashable:
     """Without a line to go by, only cases of one test share an error."""
     where = result.site or split_id(result.nodeid)[0]
-    return result.outcome, result.cause, result.headline, where, result.arch, *result.subtests
+    headline = _FIGURES.sub(r"\1", result.headline)
+    return result.outcome, result.cause, headline, where, result.arch, *result.subtests
 
 
 @dataclass(frozen=True)
