@@ -35,7 +35,7 @@ class Depth(Enum):
 class Reached:
     #: Files, each with a key of its outline.
     parts: set[tuple[str, str]] = field(default_factory=set)
-    #: The functions among them that count though they may not have run, by file and name.
+    #: The functions among them whose result may be remembered from another test, by file and name.
     unseen: set[tuple[str, str]] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
 
@@ -111,10 +111,12 @@ class _Walk:
         if not binding.imports:
             self._follow_attributes(("", *attributes), is_value, depth)
         is_passed = binding.is_function and is_value and not attributes
-        if depth is Depth.DEEP or (depth is Depth.USUAL and (binding.is_wrapped or is_passed)):
+        may_be_memoised = binding.is_wrapped or is_passed
+        if depth is Depth.DEEP or (depth is Depth.USUAL and may_be_memoised):
             for unit in binding.units:
                 self._reached.parts.add((file, f"def {unit}"))
-                self._reached.unseen.add((file, unit))
+                if may_be_memoised:
+                    self._reached.unseen.add((file, unit))
                 self._waiting += [(file, each, Depth.DEEP) for each in graph.units[unit].mentions]
 
     def _follow_attributes(self, chain: tuple[str, ...], is_value: bool, depth: Depth) -> None:

@@ -16,6 +16,8 @@ from gputest.records.atoms import Atom, Did, Edge
 
 #: Names of facts. Cases share these, which keeps the store small.
 Group = frozenset[str]
+#: A file, and a function in it.
+UnitKey = tuple[str, str]
 _OF_CODE = (Did.RAN, Did.LAUNCHED)
 #: With one of these, a test compiles native sources that may include others.
 _NATIVE_COMPILERS = frozenset(
@@ -50,13 +52,21 @@ class Sightings:
         for fixture, of_it in seen.fixtures.items():
             self.fixtures[fixture].update(of_it)
 
+    def episodes(self) -> list[Collection[Atom]]:
+        """What ran together: outside tests, in a case, or in a shared fixture."""
+        return [self.shared, *self._distinct, *self.fixtures.values()]
+
     def launched(self) -> set[tuple[str, str]]:
-        everything = (self.shared, *self._distinct, *self.fixtures.values())
-        return {atom[1:] for each in everything for atom in each if atom[0] == Did.LAUNCHED}
+        return {atom[1:] for each in self.episodes() for atom in each if atom[0] == Did.LAUNCHED}
 
 
 def _unit_name(qualified: str) -> str:
     return qualified.partition(".<locals>")[0]
+
+
+def _unit_of(atom: Atom) -> UnitKey:
+    name = _unit_name(atom[2])
+    return atom[1], "<lambda>" if name.endswith("<lambda>") else name
 
 
 class Learner:
@@ -70,18 +80,23 @@ class Learner:
         self._graph_of = functools.cache(outlines.graph_of)
         self._closure = Closure(seen.modules, self._graph_of)
         #: What has run below a function, and below the lines that store in a name.
-        self._below: dict[tuple[str, str], set[Atom]] = defaultdict(set)
-        self._stored_in: dict[str, set[Atom]] = defaultdict(set)
+        self._below: dict[UnitKey, set[Atom]] = defaultdict(set)
+        self._stored_in: dict[str, dict[UnitKey, set[Atom]]] = defaultdict(dict)
+        self._episodes_of: dict[UnitKey, list[Collection[Atom]]] = defaultdict(list)
+        for episode in seen.episodes():
+            for key in set(map(_unit_of, episode)):
+                self._episodes_of[key].append(episode)
         self._at_import: set[Atom] = set()
         for file, qualified, line, atom in seen.edges:
             if unit := self._graph_of(file).units.get(name := _unit_name(qualified)):
                 self._below[file, name].add(atom)
                 for state in unit.state if line in unit.lasting_lines else ():
-                    self._stored_in[state].add(atom)
+                    self._stored_in[state].setdefault((file, name), set()).add(atom)
             elif "<lambda>" in name:
                 self._below[file, "<lambda>"].add(atom)
             else:
                 self._at_import.add(atom)
+        self._inherited = functools.cache(self._inherited_from)
         self._meaning = functools.cache(self._meaning_of)
         self.groups_of = functools.cache(self._groups_of)
 
@@ -102,15 +117,23 @@ class Learner:
             facts |= self._facts_in(self._closure.of(file, hooks * (not is_test), Depth.DEEP))
         return frozenset(facts)
 
-    def _with_all_below(self, atoms: Iterable[Atom]) -> set[Atom]:
+    def _with_all_below(self, atoms: Iterable[Atom], among: set[Atom] | None = None) -> set[Atom]:
         found, waiting = set(), list(atoms)
         while waiting:
-            if (atom := waiting.pop()) not in found:
+            if (atom := waiting.pop()) not in found and (among is None or atom in among):
                 found.add(atom)
-                name = _unit_name(atom[2])
-                key = atom[1], "<lambda>" if name.endswith("<lambda>") else name
-                waiting += self._below.get(key, ())
+                waiting += self._below.get(_unit_of(atom), ())
         return found
+
+    def _inherited_from(self, unit: UnitKey, state: str | None) -> set[Atom]:
+        """What ran below it, or below its lines that store in `state`.
+
+        Only what ran together with it, since a dispatcher has every kernel below it.
+        """
+        first = self._below.get(unit, set()) if state is None else self._stored_in[state][unit]
+        episodes = self._episodes_of.get(unit) if first else None
+        among = {atom for each in episodes for atom in each} | first if episodes else None
+        return self._with_all_below(first, among)
 
     def _groups_of(self, atoms: frozenset[Atom]) -> frozenset[Group] | None:
         """None if some of what the case did went unseen."""
@@ -159,11 +182,10 @@ class Learner:
             mentions = [*mentions, (("pytestmark",), False)]
         reached = self._closure.of(what, mentions, depth)
         reached.parts |= own
-        inherited = {one for each in reached.unseen for one in self._below.get(each, ())}
-        inherited.update(
-            *(self._stored_in[each] for each in reached.names & self._stored_in.keys())
-        )
-        return frozenset(self._facts_in(reached)), self._with_all_below(inherited)
+        inherited = [self._inherited(unit, None) for unit in reached.unseen]
+        for state in reached.names & self._stored_in.keys():
+            inherited += [self._inherited(unit, state) for unit in self._stored_in[state]]
+        return frozenset(self._facts_in(reached)), {atom for each in inherited for atom in each}
 
     def _facts_in(self, reached: Reached) -> set[str]:
         facts = {fact(Kind.CODE, self._name_of(file), part) for file, part in reached.parts}

@@ -213,6 +213,30 @@ def test_a_run_that_measures_coverage_learns_the_same(learnt):
 
 
 @pytest.mark.slow_tier
+def test_a_dispatcher_does_not_tie_its_operations_together(project):
+    operations = """
+        REGISTRY = {}
+        def register(function):
+            REGISTRY[function.__name__] = function
+            return function
+        def dispatch(name): return REGISTRY[name]()
+        def launch(kernel): return kernel()
+        def first_kernel(): return 1
+        def second_kernel(): return 2
+        @register
+        def first(): return launch(first_kernel)
+        @register
+        def second(): return launch(second_kernel)
+    """
+    project.write("operations.py", operations).tests("""
+        import operations
+        def test_first(): assert operations.dispatch("first") == operations.first()
+        def test_second(): assert operations.dispatch("second") == operations.second()
+    """).run("--changed").expect(0)
+    assert selected_after(project, "operations.py", "return 2", "return 3") == {"second"}
+
+
+@pytest.mark.slow_tier
 def test_comments_moves_and_seeds_change_nothing(learnt):
     for file in [*learnt.path.rglob("*.py"), learnt.path / "pytest.ini"]:
         file.write_text("# A comment.\n" + file.read_text())
