@@ -39,9 +39,16 @@ class Watching:
     def wait_until_it_stands_by(self):
         """The command, two servers, their reaper, the controller and a worker, all asleep."""
 
+        looks = []
+
         def is_idle():
             processes = self.project.processes()
-            return len(processes) == 6 and {each.status() for each in processes} == {"sleeping"}
+            try:
+                states = {each.pid: each.status() for each in processes}
+            except psutil.NoSuchProcess:
+                states = {}
+            looks.append(states)  # One look could catch a short-lived process asleep.
+            return list(states.values()) == ["sleeping"] * 6 and looks[-5:] == [states] * 5
 
         wait_until(is_idle)
 
