@@ -40,12 +40,12 @@ def wait_until_idle(command: psutil.Process) -> None:
             states = {each.status() for each in [command, *command.children(recursive=True)]}
         except psutil.NoSuchProcess:
             states = set()
-        calm = calm + 1 if states == {psutil.STATUS_SLEEPING} else 0
+        calm = calm + 1 if states - {psutil.STATUS_ZOMBIE} == {psutil.STATUS_SLEEPING} else 0
 
 
 def footprint(command: psutil.Process) -> tuple[int, int]:
     everyone = sorted([command, *command.children(recursive=True)], key=psutil.Process.create_time)
-    lasting = everyone[:_LASTING]
+    lasting = [each for each in everyone if each.status() != psutil.STATUS_ZOMBIE][:_LASTING]
     return sum(each.memory_info().rss for each in lasting), sum(each.num_fds() for each in lasting)
 
 
