@@ -32,3 +32,16 @@ def built_and_hit(ran):
 
 def entries(project):
     return list((project.path.parent / "cache").glob("*/??/*"))
+
+
+#: For three workers, which launch one kernel together. `ready` must hold one file at the start.
+AT_ONCE = """
+import kernel
+
+@pytest.mark.parametrize("i", range(3))
+def test_a(i):
+    open(f"ready/{i}", "w")
+    while len(os.listdir("ready")) < 4:
+        time.sleep(0.001)
+    kernel.launch()
+"""

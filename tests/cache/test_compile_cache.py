@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from launches import KERNEL, built_and_hit, entries
+from launches import AT_ONCE, KERNEL, built_and_hit, entries
 
 LAUNCHES = "import kernel\ndef test_a(): kernel.launch()"
 
@@ -31,16 +31,7 @@ def test_comments_and_moves_hit_and_real_changes_miss(project):
 
 
 def test_workers_that_want_one_kernel_build_it_once(project):
-    project.tests("""
-        import kernel
-
-        @pytest.mark.parametrize("i", range(3))
-        def test_a(i):
-            open(f"ready/{i}", "w")
-            while len(os.listdir("ready")) < 4:
-                time.sleep(0.001)
-            kernel.launch()
-    """).write("ready/start", "")
+    project.tests(AT_ONCE).write("ready/start", "")
     assert built_and_hit(project.run("-n", "3")) == (1, 2)
 
 

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from launches import built_and_hit, entries
+from launches import AT_ONCE, built_and_hit, entries
 
 LAUNCHES = "import kernel\ndef test_a(): kernel.launch()"
 
@@ -57,16 +57,7 @@ def test_helpers_options_and_targets_are_in_the_key(suite):
 
 @pytest.mark.slow_tier
 def test_workers_that_want_one_kernel_build_it_once(suite):
-    suite.tests("""
-        import kernel
-
-        @pytest.mark.parametrize("i", range(3))
-        def test_a(i):
-            open(f"ready/{i}", "w")
-            while len(os.listdir("ready")) < 4:
-                time.sleep(0.001)
-            kernel.launch()
-    """).write("ready/start", "")
+    suite.tests(AT_ONCE).write("ready/start", "")
     assert built_and_hit(suite.run("-n", "3")) == (1, 2)
 
 
