@@ -122,10 +122,15 @@ class Changes:
 
     def _judge(self) -> tuple[Dependencies, dict[str, str]]:
         stored, digest = self._store.read(), self._facts.digest
+        named = (name.partition(":") for name, _ in stored.facts)
+        # What is in them now says nothing of what this run will put there.
+        outputs = {fact(Kind.FILE, which) for kind, _, which in named if kind == Kind.WRITTEN}
 
         def fault_of(facts: list[tuple[str, str]]) -> str:
-            changed = [name for name, was in facts if digest(name) != was]
-            return f"{in_words(min(changed))} has changed" if changed else ""
+            if changed := [name for name, was in facts if digest(name) != was]:
+                return f"{in_words(min(changed))} has changed"
+            read = outputs.intersection(name for name, _ in facts) if outputs else ()
+            return f"it reads {in_words(min(read))}, which a test writes" if read else ""
 
         return stored, stored.first_by_case(fault_of)
 

@@ -77,12 +77,14 @@ class Accesses:
         """`shared` is for what bears on every test."""
         self._tracer = tracer
         self._shared = shared
-        #: The files and folders that this process has made.
-        self._made: set[str] = set()
+        #: The files and folders that this process has made, each with what its writers did.
+        self._made: dict[str, list[set[Atom]]] = {}
         self._handlers: dict[str, Callable[..., None]] = {
             "open": self._opened,
             "os.listdir": self._listed,
             "os.scandir": self._listed,
+            "os.mkdir": self._made_a_folder,
+            "os.rename": self._renamed,
             "ctypes.dlopen": self._loaded,
             "import": lambda frame, name, file, *_: self._loaded(frame, file),
             "sqlite3.connect": lambda frame, path: self._opened(frame, path, "r", os.O_RDONLY),
@@ -113,19 +115,29 @@ class Accesses:
                 setattr(owner, name, self._noting_a_look(getattr(owner, name)))
 
     def made(self, folder: object) -> None:
-        self._made.add(str(folder))
+        self._made[str(folder)] = []
 
     def _path_of(self, given: Any) -> str | None:
         """None for what is not the suite's to depend on."""
-        if isinstance(given, int) or not self._tracer.owns(
-            path := os.path.abspath(os.fsdecode(given))
-        ):
+        if isinstance(given, int):
             return None
-        above = path
-        while above not in self._made:
-            if above == (above := os.path.dirname(above)):
-                return path
-        return None
+        return path if self._tracer.owns(path := os.path.abspath(os.fsdecode(given))) else None
+
+    def _writers_of(self, path: str) -> list[set[Atom]] | None:
+        """Or those of the nearest folder that this process made. None if it made neither."""
+        while path not in self._made:
+            if path == (path := os.path.dirname(path)):
+                return None
+        return self._made[path]
+
+    def _depend_on(self, did: Did, path: str, frame: FrameType) -> None:
+        """What this process made holds what its writers' code gave it."""
+        if (writers := self._writers_of(path)) is None:
+            self._note(did, path, frame)
+        for atoms in writers or ():
+            if atoms is not self._tracer.sink and atoms is not self._shared:
+                for atom in list(atoms):
+                    self._tracer.note(atom, frame)
 
     def _note(self, did: Did, what: str, frame: FrameType | None) -> None:
         self._tracer.note((did.value, what, ""), frame)
@@ -135,26 +147,54 @@ class Accesses:
             return
         if path.endswith(".pyc"):
             _remove_if_stale(path)
-        elif flags & (os.O_TRUNC | os.O_EXCL):
-            self._made.add(path)
-        elif flags & os.O_ACCMODE != os.O_WRONLY and (asker := _asker(frame)):
+            return
+        is_new = bool(flags & (os.O_TRUNC | os.O_EXCL))
+        if not is_new and flags & os.O_ACCMODE != os.O_WRONLY and (asker := _asker(frame)):
             is_for_source = _top_of(frame) in _SOURCE_READERS
             is_own = self._tracer.owns(asker.f_code.co_filename)
             if is_own or not (is_for_source or _is_the_runners(asker)):
-                self._note(Did.READ, path, frame)
+                self._depend_on(Did.READ, path, frame)
+        if is_new or flags & os.O_ACCMODE != os.O_RDONLY:
+            self._wrote(frame, path, [] if is_new else self._writers_of(path))
+
+    def _renamed(self, frame: FrameType, old: Any, new: Any, *_: object) -> None:
+        source, path = self._path_of(old), self._path_of(new)
+        if source and path and not path.endswith(".pyc"):
+            self._wrote(frame, path, self._writers_of(source))
+
+    def _wrote(self, frame: FrameType, path: str, earlier: list[set[Atom]] | None) -> None:
+        """`earlier` is None if some of its content is from outside this process."""
+        asker, sink = _asker(frame), self._tracer.sink
+        outlasts_the_run = self._writers_of(os.path.dirname(path)) is None
+        is_a_cache = asker and (_is_the_runners(asker) or _top_of(asker) in _TRUSTED_STARTERS)
+        if outlasts_the_run and not is_a_cache:
+            self._note(Did.WROTE, path, frame)
+        if earlier is None:
+            self._made.pop(path, None)
+        elif earlier is not self._made.get(path):
+            self._made[path] = [*earlier, sink]
+        elif not earlier or earlier[-1] is not sink:
+            earlier.append(sink)
 
     def _listed(self, frame: FrameType, given: Any) -> None:
         path, asker = self._path_of("." if given is None else given), _asker(frame)
         if path and asker and not _is_the_runners(asker):
-            self._note(Did.LISTED, path, frame)
+            self._depend_on(Did.LISTED, path, frame)
 
     def _loaded(self, frame: FrameType, library: Any) -> None:
         if library and os.sep in str(library) and (path := self._path_of(library)):
-            self._note(Did.READ, path, frame)
-            self._note(Did.WENT_NATIVE, "", frame)
+            self._depend_on(Did.READ, path, frame)
+            if self._writers_of(path) is None:
+                self._note(Did.WENT_NATIVE, "", frame)
 
     def _made_one(self, frame: FrameType, path: Any) -> None:
-        self._made.add(os.fsdecode(path))
+        self._made[os.fsdecode(path)] = [self._tracer.sink]
+
+    def _made_a_folder(self, frame: FrameType, given: Any, *_: object) -> None:
+        """Such as a test's `tmp_path`, which native code may then fill."""
+        path = self._path_of(given)
+        if path and path not in self._made and self._writers_of(path) is not None:
+            self._made_one(frame, path)
 
     def _started(self, frame: FrameType, *_: object, program: str = "") -> None:
         asker, is_shared = _asker(frame), self._tracer.sink is self._shared
@@ -193,7 +233,7 @@ class Accesses:
             if self._tracer.owns(frame.f_code.co_filename):
                 with swallow(TypeError, ValueError, OSError):
                     if path := self._path_of(next(iter([*args, *kwargs.values()]), 0)):
-                        self._note(Did.LOOKED_FOR, path, frame)
+                        self._depend_on(Did.LOOKED_FOR, path, frame)
             return look(*args, **kwargs)
 
         return note_and_look
@@ -206,8 +246,8 @@ class Accesses:
         if frame and self._tracer.owns(frame.f_code.co_filename):
             for folder in path or sys.path:
                 if stem := self._path_of(os.path.join(folder, name.rpartition(".")[2])):
-                    self._note(Did.LOOKED_FOR, stem, frame)
-                    self._note(Did.LOOKED_FOR, f"{stem}.py", frame)
+                    self._depend_on(Did.LOOKED_FOR, stem, frame)
+                    self._depend_on(Did.LOOKED_FOR, f"{stem}.py", frame)
 
     def _watch_variables(self) -> None:
         environ: Any = type(os.environ)

@@ -38,6 +38,8 @@ class Kind(StrEnum):
     #: A file, two colons, and a key of its outline.
     CODE = "code"
     FILE = "file"
+    #: That the case writes this file. It never changes, and makes the file's readers run.
+    WRITTEN = "written"
     FOLDER = "folder"
     EXISTS = "exists"
     #: "*" stands for all.
@@ -142,6 +144,8 @@ class Facts:
                 return _ABSENT if digests is None else digests.get(part, "")
             case Kind.FILE:
                 return _digest_of_file(path)
+            case Kind.WRITTEN:
+                return ""
             case Kind.FOLDER:
                 return self._listing(path)
             case Kind.EXISTS:

@@ -19,6 +19,12 @@ Group = frozenset[str]
 #: A file, and a function in it.
 UnitKey = tuple[str, str]
 _OF_CODE = (Did.RAN, Did.LAUNCHED)
+_OF_PATHS = {
+    Did.READ: Kind.FILE,
+    Did.WROTE: Kind.WRITTEN,
+    Did.LISTED: Kind.FOLDER,
+    Did.LOOKED_FOR: Kind.EXISTS,
+}
 #: With one of these, a test compiles native sources that may include others.
 _NATIVE_COMPILERS = frozenset(
     {"RawKernel", "RawModule", "SourceModule", "Program", "nvrtcCreateProgram", "cpp_extension"}
@@ -192,9 +198,8 @@ class Learner:
         return facts | ({fact(Kind.TREE, "native")} if reached.names & _NATIVE_COMPILERS else set())
 
     def _facts_of_access(self, did: Did, what: str, by: str) -> Iterator[str]:
-        kinds = {Did.READ: Kind.FILE, Did.LISTED: Kind.FOLDER, Did.LOOKED_FOR: Kind.EXISTS}
-        if did in kinds:
-            yield fact(kinds[did], self._name_of(what))
+        if did in _OF_PATHS:
+            yield fact(_OF_PATHS[did], self._name_of(what))
         elif did is Did.GOT_VARIABLE and not (by and VOLATILE.fullmatch(what)):
             yield fact(Kind.VARIABLE, what)
         elif did is Did.WENT_NATIVE:

@@ -9,6 +9,7 @@ class Did(StrEnum):
     #: The same, for what a launched kernel can reach.
     LAUNCHED = "launched"
     READ = "read"
+    WROTE = "wrote"
     LISTED = "listed"
     LOOKED_FOR = "looked for"
     GOT_VARIABLE = "got variable"

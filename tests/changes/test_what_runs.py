@@ -237,6 +237,35 @@ def test_a_dispatcher_does_not_tie_its_operations_together(project):
 
 
 @pytest.mark.slow_tier
+def test_a_file_that_one_test_writes_ties_its_readers_to_the_writer(project):
+    project.write("values.py", "def one(): return '1'\ndef more(): return ''").tests("""
+        import values
+
+        @pytest.fixture(scope="session")
+        def folder(tmp_path_factory): return tmp_path_factory.mktemp("shared")
+
+        def test_writes(folder):
+            (folder / "part").write_text(values.one())
+            (folder / "part").rename(folder / "whole")
+            with open("kept.txt", "w") as file: file.write(values.one())
+        def test_appends(folder):
+            with open(folder / "whole", "a") as file: file.write(values.more())
+        def test_reads(folder): assert (folder / "whole").read_text() == "1"
+        def test_reads_kept(): assert open("kept.txt").read() == "1"
+        def test_own(folder):
+            (folder / "own").write_text("1")
+            assert (folder / "own").read_text() == "1"
+    """).run("--changed", "-n1").expect(0, passed=5)
+    assert selected_after(project, "values.py", "'1'", "'2'") == {"writes", "reads", "reads_kept"}
+    assert selected_after(project, "values.py", "''", "'2'") == {"appends", "reads"}
+    # Alone, it finds what an earlier run has left.
+    project.write("test_k.py", project.read("test_k.py").replace('read() == "1"', "read()"))
+    project.run("--changed", "-n1").expect(0, passed=1)
+    listing = project.command("list", "--changed").expect(0).output
+    assert "test_reads_kept  (it reads kept.txt, which a test writes)" in listing
+
+
+@pytest.mark.slow_tier
 def test_comments_moves_and_seeds_change_nothing(learnt):
     for file in [*learnt.path.rglob("*.py"), learnt.path / "pytest.ini"]:
         file.write_text("# A comment.\n" + file.read_text())
