@@ -2,7 +2,9 @@
 
     python ci/check_changed.py --edits 20 --in 'kernels/*/reduce/*.py' . -- suites/*/reduce
 
-After each edit, every case that fails in a whole run must be one that `--changed` selects.
+After each edit, every case that fails in a whole run must be one that `--changed` selects. Few
+kernels read anything but their own code, so an edit outside the code first gives a function that
+launches one a use for that file, variable, child, header, package or option.
 """
 
 import argparse
@@ -10,6 +12,7 @@ import ast
 import json
 import os
 import random
+import re
 import shutil
 import statistics
 import subprocess
@@ -22,6 +25,16 @@ from typing import Any
 
 _BAD = ("failed", "error")
 _RAISE = ast.parse("raise RuntimeError('edited')").body[0]
+#: By kind of edit: a statement that holds until `set_outside` is given a 1.
+_USES = {
+    "a file": "assert open('edited.txt').read() == '0'",
+    "a folder": "assert not __import__('os').listdir('edited')",
+    "a variable": "assert __import__('os').environ['EDITED'] == '0'",
+    "a child's script": "__import__('subprocess').check_call(['sh', 'edited.sh'])",
+    "a header": "assert not __import__('ctypes').CDLL('./edited.so').edited()",
+    "a package": "assert not __import__('edited_package').EDITED",
+    "an option": "__import__('warnings').warn('edited')",
+}
 _NOT_COPIED = shutil.ignore_patterns(".*", "__pycache__", "docs", "build")
 
 
@@ -56,7 +69,9 @@ def edits_of(file: Path) -> Iterator[Edit]:
         elif isinstance(node, ast.FunctionDef):
             is_kernel = any("kernel" in ast.unparse(each) for each in node.decorator_list)
             body = "a kernel" if is_kernel else "a function"
-            yield with_change(f"an error in {body}", node, "body", [_RAISE, *node.body])
+            yield with_change(f"an error in {body}", node, "body", _led_by(_RAISE, node))
+            for kind, use in _USES.items() if "launch(" in ast.unparse(node.body) else ():
+                yield with_change(kind, node, "body", _led_by(ast.parse(use).body[0], node))
             yield with_change("a function's name", node, "name", f"{node.name}_renamed")
             for statement in node.body:
                 yield from within(statement, body)
@@ -69,12 +84,47 @@ def edits_of(file: Path) -> Iterator[Edit]:
     yield from within(tree, "module-level code")
 
 
+def _led_by(statement: ast.stmt, function: ast.FunctionDef) -> list[ast.stmt]:
+    at = ast.get_docstring(function) is not None
+    return [*function.body[:at], statement, *function.body[at:]]
+
+
 class Copy:
     def __init__(self, folder: Path, args: list[str], import_from: list[str]) -> None:
         self._folder, self._args = folder, args
-        paths = [*(str(folder / each) for each in import_from), os.environ.get("PYTHONPATH")]
+        own = (str(folder / each) for each in [*import_from, "../site"])
+        paths = [*own, os.environ.get("PYTHONPATH")]
         self._variables = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
         self._variables["PYTHONDONTWRITEBYTECODE"] = "1"  # Edits follow within a second.
+        for kind in _USES:
+            self.set_outside(kind, 0)
+
+    def set_outside(self, kind: str, value: int) -> None:
+        files = {
+            "a file": {"edited.txt": f"{value}"},
+            "a folder": {"edited/new": ""},
+            "a child's script": {"edited.sh": f"exit {value}"},
+            "a header": {
+                "edited.h": f"#define EDITED {value}",
+                "edited.c": '#include "edited.h"\nint edited() { return EDITED; }',
+            },
+            "a package": {
+                "../site/edited_package.py": f"EDITED = {value}",
+                "../site/edited-1.dist-info/RECORD": f"edited_package.py,sha256={value},10",
+                "../site/edited-1.dist-info/METADATA": "Name: edited\nVersion: 1",
+            },
+        }
+        for name, text in files.get(kind, {}).items():
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._folder / name).write_text(text)
+        if kind == "a folder" and not value:
+            (self._folder / "edited/new").unlink()
+        elif kind == "a variable":
+            self._variables["EDITED"] = str(value)
+        elif kind == "an option":
+            self._variables["PYTEST_ADDOPTS"] = "-Werror:edited" * value
+        elif kind == "a header":
+            subprocess.check_call(["cc", "-shared", "-oedited.so", "edited.c"], cwd=self._folder)
 
     def _gputest(self, state: str, *words: str) -> "subprocess.CompletedProcess[bytes]":
         command = [sys.executable, "-Pm", "gputest", *words, "--sample-seed=1", *self._args]
@@ -83,18 +133,20 @@ class Copy:
             command, cwd=self._folder, env=self._variables | own, capture_output=True
         )
 
-    def outcomes(self, state: str, *options: str) -> dict[str, str]:
+    def outcomes(self, state: str, *options: str, start_from: str = "") -> dict[str, str]:
         record = self._folder.parent / "record.json"
         record.unlink(missing_ok=True)
         shutil.rmtree(self._folder.parent / state, ignore_errors=True)
+        if start_from:
+            shutil.copytree(self._folder.parent / start_from, self._folder.parent / state)
         done = self._gputest(state, "run", f"--report-json={record}", *options)
         if done.returncode not in (0, 1, 2) or not record.exists():
             sys.exit(f"gputest did not run:\n{os.fsdecode(done.stdout + done.stderr)}")
         return {each["nodeid"]: each["outcome"] for each in json.loads(record.read_text())["tests"]}
 
-    def selected(self) -> set[str] | None:
+    def selected(self, state: str = "learnt") -> set[str] | None:
         """None if the suite no longer loads, which is red with `--changed` too."""
-        done = self._gputest("learnt", "list", "--changed", "--json")
+        done = self._gputest(state, "list", "--changed", "--json")
         if done.returncode:
             return None
         return {each["nodeid"] for each in json.loads(done.stdout)["selected"]}
@@ -103,7 +155,7 @@ class Copy:
 def draw(files: list[Path], count: int, seed: int, kinds: str) -> list[Edit]:
     """Each kind in turn, so that the rare ones are tried too."""
     by_kind: dict[str, list[Edit]] = {}
-    edits = [edit for file in files for edit in edits_of(file) if kinds in edit.kind]
+    edits = [edit for file in files for edit in edits_of(file) if re.search(kinds, edit.kind)]
     random.Random(seed).shuffle(edits)
     for edit in edits:
         by_kind.setdefault(edit.kind, []).append(edit)
@@ -119,8 +171,12 @@ def check(copy: Copy, edits: list[Edit], only_selects: bool) -> int:
     for edit in edits:
         original = edit.file.read_bytes()
         edit.file.write_text(edit.text, encoding="utf-8")
-        selected = copy.selected()
+        if is_outside := edit.kind in _USES:
+            copy.outcomes("in use", "--changed", start_from="learnt")
+            copy.set_outside(edit.kind, 1)
+        selected = copy.selected("in use" if is_outside else "learnt")
         ran = {} if selected is None or only_selects else copy.outcomes("whole")
+        copy.set_outside(edit.kind, 0)
         edit.file.write_bytes(original)
         failed = {name for name, outcome in ran.items() if outcome in _BAD}
         lost = failed - (selected or set())
@@ -146,7 +202,7 @@ def main() -> int:
     parser.add_argument("--import-from", action="append", default=[], help="a folder for the path")
     parser.add_argument("--edits", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--kinds", default="", help="only edits whose kind has these words")
+    parser.add_argument("--kinds", default="", help="only edits whose kind matches this")
     parser.add_argument("--only-select", action="store_true", help="make no whole runs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as parent:
