@@ -37,9 +37,9 @@ class Comparison:
         leftovers = shutil.ignore_patterns(".*", "__pycache__")
         return shutil.copytree(self._suite, self._scratch / name / "suite", ignore=leftovers)
 
-    def _stock(self, args: list[str], workers: int) -> Timed:
+    def _stock(self, args: list[str], workers: int, **variables: str) -> Timed:
         spread = ["-n", str(workers), "--dist", "worksteal"] if workers else []
-        return timed([*PYTEST, *spread, *args], self._theirs)
+        return timed([*PYTEST, *spread, *args], self._theirs, True, **variables)
 
     def _gputest(self, args: list[str], folder: Path) -> Timed:
         return timed([*GPUTEST, "run", *EVERYTHING, *args], folder)
@@ -69,6 +69,13 @@ class Comparison:
         stock = min((self._stock([file], n) for n in counts), key=lambda run: run.seconds)
         ours = min((self._gputest([file], self._ours) for _ in counts), key=lambda run: run.seconds)
         self._print(f"{file} alone, warm", stock, ours, self._ours)
+
+    def measure_stock_with(self, setting: str) -> None:
+        """For a toolchain's own way to save time, which its first run may only prepare."""
+        name, _, value = setting.partition("=")
+        for turn in ("first", "second"):
+            took = self._stock(self._args, self._workers, **{name: value}).seconds
+            print(f"pytest with {setting}, warm, the {turn} time: {took:.1f} s", flush=True)
 
     def _print(self, state: str, stock: Timed, ours: Timed, folder: Path) -> None:
         record = json.loads(max((folder / ".gputest/runs").glob("*.json")).read_text())
@@ -103,6 +110,7 @@ def main() -> int:
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="for stock pytest")
     parser.add_argument("--states", default="warm,moved,compiled", help="those after the cold run")
     parser.add_argument("--small", metavar="FILE", help="also time this file alone")
+    parser.add_argument("--stock-with", metavar="NAME=VALUE", help="also time pytest with this set")
     parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it")
     parser.add_argument("args", nargs="*", help="for pytest, after --")
     options = parser.parse_intermixed_args()
@@ -116,6 +124,8 @@ def main() -> int:
             comparison.measure(state)
             if options.small and state == "cold":
                 comparison.measure_small(options.small)
+        if options.stock_with:
+            comparison.measure_stock_with(options.stock_with)
     return 0 if comparison.agree else 1
 
 
