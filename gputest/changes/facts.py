@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import stat
-import subprocess
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
@@ -18,6 +17,7 @@ from gputest.changes.outline import digest_of
 from gputest.changes.outlines import Outlines
 from gputest.changes.places import NATIVE_SOURCES, Places, walk
 from gputest.debug import log_swallowed, swallow
+from gputest.git import git_says
 
 #: They differ from job to job, or from shell to shell, and say nothing about the code.
 VOLATILE = re.compile(
@@ -30,6 +30,7 @@ _SECRET = re.compile(r"TOKEN|SECRET|KEY|PASS|AUTH|CRED|PRIVATE|URL|URI|DSN|PROXY
 _PUBLIC_VALUE = re.compile(r"|[-+.,\d]{1,8}|true|false|yes|no|on|off", re.IGNORECASE)
 _ABSENT = "absent"
 _LARGEST_READ = 1 << 28
+_LONGEST_LISTING = 300
 
 
 class Kind(StrEnum):
@@ -200,13 +201,9 @@ class Facts:
     def _files(self) -> list[str]:
         """Those of the checkout that git does not ignore."""
         top = self._places.checkout
-        try:
-            command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-            listed = subprocess.run(command, cwd=top, capture_output=True, check=True).stdout
-            roots = [top / name for name in os.fsdecode(listed).split("\0") if name]
-        except (OSError, subprocess.CalledProcessError):
-            log_swallowed()
-            roots = []
+        which = "--cached", "--others", "--exclude-standard"
+        listed = git_says(top, "ls-files", "-z", *which, patience=_LONGEST_LISTING)
+        roots = [top / name for name in listed.split("\0") if name]
         if not any(each.is_relative_to(self._places.root) for each in roots):
             roots = [self._places.root]
         # A submodule is listed as its folder.

@@ -232,6 +232,13 @@ def silence(config: pytest.Config, hooks: Collection[str]) -> None:
                 each.function = silenced(each.function)
 
 
+def skip_own_header(config: pytest.Config) -> None:
+    """The reporter reads every plugin's metadata for it."""
+    for each in config.hook.pytest_report_header.get_hookimpls():
+        if each.plugin is config.pluginmanager.get_plugin("terminalreporter"):
+            each.function = lambda *_: []
+
+
 def show_no_percentages(reporter: Any) -> None:
     reporter._show_progress_info = False
 

@@ -1,14 +1,13 @@
 """What a record says of the code and the machine. Records get uploaded, so never a secret."""
 
 import importlib.metadata
-import os
 import platform
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 import gputest
-from gputest.debug import log_swallowed, swallow
+from gputest.debug import swallow
+from gputest.git import git_says
 
 THREADS = "OMP_NUM_THREADS"
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
@@ -48,16 +47,4 @@ def library_versions() -> dict[str, str]:
 
 
 def current_commit(folder: Path) -> str | None:
-    try:
-        answer = subprocess.run(
-            ["git", "rev-parse", "--verify", "HEAD"],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=5,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
-        log_swallowed()
-        return None
-    return os.fsdecode(answer.stdout.strip())
+    return git_says(folder, "rev-parse", "--verify", "HEAD") or None

@@ -108,6 +108,8 @@ def test_an_edit_during_a_round_starts_it_again_and_bad_settings_are_survived(su
     assert len(watching.after("gputest.toml", "preload = ['one']")) == 3
     assert watching.after("one.py", "def value(): return 2")["one"] == "failed"
     watching.wait_until_it_stands_by()
+    children = psutil.Process(watching.process.pid).children()
+    assert psutil.STATUS_ZOMBIE not in [each.status() for each in children]
     watching.process.send_signal(signal.SIGINT)
     assert watching.process.wait(60) == 1
     wait_until(lambda: not suite.processes())

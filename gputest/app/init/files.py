@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gputest.app.init.installing import installation_for
-from gputest.app.init.origin import git_says
 from gputest.app.init.pipelines import pipeline_for
 from gputest.app.init.survey import Survey, survey_of
 from gputest.config import load_config
 from gputest.errors import UsageError
+from gputest.git import git_says
 from gputest.history.debt import SUGGESTED_SAMPLE
 from gputest.quantities import format_duration, plural
 from gputest.reports.screen import Screen

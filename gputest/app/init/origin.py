@@ -2,23 +2,13 @@
 
 import importlib.metadata
 import json
-import os
 import re
-import subprocess
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from gputest.debug import swallow
+from gputest.git import git_says
 
 DISTRIBUTION = "gputest-runner"
-
-
-def git_says(folder: Path, *args: str) -> str:
-    """Empty if it has no answer."""
-    with swallow(OSError, subprocess.CalledProcessError):
-        said = subprocess.check_output(["git", *args], cwd=folder, stderr=subprocess.DEVNULL)
-        return os.fsdecode(said).strip()
-    return ""
 
 
 def origin_of_this_copy() -> str | None:

@@ -207,10 +207,9 @@ class _Round(Run):
     def _when_wanted(self, loaded: frozenset[str]) -> float:
         session = self._session
         session.wait()
+        imported = set(map(os.path.realpath, loaded))
         is_sound = all(
-            stayed
-            and path.endswith(".py")
-            and os.path.realpath(path) not in map(os.path.realpath, loaded)
+            stayed and path.endswith(".py") and os.path.realpath(path) not in imported
             for path, stayed in session.edited.items()
         )
         if session.wish in (None, Wish.QUIT) or not is_sound:

@@ -123,6 +123,7 @@ class StandingServer:
         self._server: ServerProcess | None = None
         self._purpose: object = None
         self._loaded: frozenset[str] = frozenset()
+        self._not_ours = tree.descendants(os.getpid())
 
     def round_for(self, plan: Plan, interruption: Interruption) -> Round | None:
         """None if it cannot serve. A server of the usual kind then finds out why."""
@@ -159,4 +160,5 @@ class StandingServer:
     def close(self) -> None:
         if self._server is not None:
             self._server.close(patience=0)
+            tree.kill_descendants(sparing=self._not_ours)  # And reaps them.
         self._server, self._purpose, self._loaded = None, None, frozenset()

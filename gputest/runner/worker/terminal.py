@@ -17,6 +17,7 @@ class WorkerTerminal:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
         pytest_names.silence(config, ["pytest_sessionstart", *REPORTER_BEFORE_TESTS])
+        pytest_names.skip_own_header(config)
         if reporter := config.pluginmanager.get_plugin("terminalreporter"):
             pytest_names.show_no_percentages(reporter)
         if not config.getoption("setupshow", False):  # Its lines are woven into the reporter's.
