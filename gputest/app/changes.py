@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
@@ -43,6 +44,7 @@ _FOR_EVERY_CASE = (
 _FOR_SKIPS = "the lane or a filter"
 _OUTPUTS = ("--junitxml", "--junit-xml", "--log-file", "--html", "--report-log", "--basetemp")
 _FAILED = "it failed before"
+_PER_TICK = 0.1
 
 
 class Changes:
@@ -55,6 +57,7 @@ class Changes:
         self._seen = Sightings()
         self._read = events.CommandLineRead(False, {}, None, "")
         self._test_files: set[str] = set()
+        self._outlined: set[str] = set()
         self._verdicts = functools.cache(self._judge)
         #: Why each case runs that has dependencies. Empty for one that is unchanged.
         self._reasons: dict[str, str] = {}
@@ -119,6 +122,15 @@ class Changes:
             self._verdicts()  # While the workers collect.
         elif isinstance(event, events.TestsSelected):
             self._test_files.update(event.paths)
+
+    def tick(self) -> None:
+        """Takes modules apart while the tests run, which learning would do after them."""
+        until = time.monotonic() + _PER_TICK
+        for file in self._seen.modules.keys() - self._outlined:
+            self._outlines.digests_of(file)
+            self._outlined.add(file)
+            if time.monotonic() > until:
+                return
 
     def _judge(self) -> tuple[Dependencies, dict[str, str]]:
         stored, digest = self._store.read(), self._facts.digest

@@ -221,7 +221,7 @@ def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float
     _check_versions(versions := versions_of(machine))
     threads = {name: held for name, held in plan.variables.items() if name == provenance.THREADS}
     return Record(
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        started=datetime.now(UTC).isoformat(timespec="milliseconds"),
         seed=plan.seed,
         lane=plan.lane.name,
         arch=list(map(str, machine.archs)),

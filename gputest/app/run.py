@@ -102,13 +102,15 @@ class Run:
     def begin_now(self) -> None:
         """For one that was prepared ahead."""
         self.plan, self._began_ns = replace(self.plan, began=time.monotonic()), time.time_ns()
-        self.record.started = datetime.now(UTC).isoformat(timespec="seconds")
+        self.record.started = datetime.now(UTC).isoformat(timespec="milliseconds")
         self.record.commit = current_commit(self.config.root)
 
     def tick(self) -> None:
         if self.writer is not None:
             self.writer.tick()
         self.progress.tick()
+        if self.changes is not None:
+            self.changes.tick()
 
     def execute(
         self, interruption: Interruption, standing: StandingServer | None = None

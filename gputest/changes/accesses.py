@@ -3,6 +3,7 @@
 import functools
 import os
 import pathlib
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -65,6 +66,15 @@ def _asks_about_the_machine(frame: FrameType | None) -> bool:
         if _top_of(frame) in ("platform", "ctypes", "uuid"):
             return True
         frame = frame.f_back
+    return False
+
+
+def _only_describes_the_machine(program: str, words: object) -> bool:
+    """As `nvcc --version` does. A script may import the project, whatever it is asked."""
+    is_for_version = isinstance(words, list | tuple) and list(words[1:]) == ["--version"]
+    if is_for_version or os.path.basename(program) == "nvidia-smi":
+        with swallow(OSError), open(shutil.which(program) or program, "rb") as file:
+            return file.read(4) == b"\x7fELF"
     return False
 
 
@@ -211,7 +221,11 @@ class Accesses:
             self._note(Did.STARTED, program, frame)
 
     def _started_one(self, at: int, frame: FrameType, *arguments: Any) -> None:
-        self._started(frame, program=os.fsdecode(arguments[at]))
+        program, words = os.fsdecode(arguments[at]), arguments[at + 1]
+        if not _only_describes_the_machine(program, words):
+            self._started(frame, program=program)
+        elif not _asks_about_the_machine(frame):
+            self._note(Did.ASKED, program, frame)
 
     def _watch_spawns(self) -> None:
         """multiprocessing starts its children past the audit."""

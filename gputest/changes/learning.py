@@ -204,8 +204,9 @@ class Learner:
             yield fact(Kind.VARIABLE, what)
         elif did is Did.WENT_NATIVE:
             yield fact(Kind.TREE, "native")
-        elif did is Did.STARTED:
-            yield from (fact(Kind.TREE, "all"), fact(Kind.VARIABLE, "*"))
+        elif did in (Did.STARTED, Did.ASKED):
+            if did is Did.STARTED:
+                yield from (fact(Kind.TREE, "all"), fact(Kind.VARIABLE, "*"))
             if what not in ("", sys.executable):
                 is_path = os.path.isabs(what)
                 yield fact(Kind.PROGRAM, self._name_of(what) if is_path else what)

@@ -15,6 +15,8 @@ class Did(StrEnum):
     GOT_VARIABLE = "got variable"
     #: A program, which may read anything.
     STARTED = "started"
+    #: A program that only told of itself or of the machine.
+    ASKED = "asked"
     #: A native compiler or library, which reads sources where Python does not see it.
     WENT_NATIVE = "went native"
     USED_FIXTURE = "used fixture"

@@ -119,7 +119,7 @@ def _way_of(run: Record) -> Way:
 
 def _began(run: Record) -> float:
     """Never in the future, or no later pass could clear its failures."""
-    now = float(int(time.time()))
+    now = time.time()
     try:
         return min(now, datetime.fromisoformat(run.started).timestamp())
     except (ValueError, OverflowError):

@@ -4,6 +4,8 @@ import contextlib
 import json
 import sqlite3
 import subprocess
+import time
+from datetime import datetime
 
 SUITE = """
 @pytest.mark.sample(n=3)
@@ -101,7 +103,10 @@ def test_a_failure_says_where_it_last_passed(project):
         return project.run()
 
     good = commit("def test_a(): assert 2 + 2").record["commit"]
+    before = time.time()
     ran = commit("def test_a(): assert 0 + 0").expect(1)
+    # In whole seconds, a quick run could seem to have ended before the one that it followed.
+    assert datetime.fromisoformat(ran.record["started"]).timestamp() > before
     assert ran.tests["test_a"]["last_passed"] == good
     assert f"last passed at commit {good[:12]}" in ran.output
     assert f"last passed at {good[:12]}" in debt(project)[1]

@@ -130,5 +130,6 @@ def test_rounds_leave_no_file_open_and_a_kill_leaves_no_process(suite):
     wait_until(lambda: not suite.processes())
 
 
+@pytest.mark.slow_tier
 def test_a_mistyped_path_ends_it(suite):
     suite.command("watch", "test_none.py").refused("test_none.py")

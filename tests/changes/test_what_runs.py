@@ -266,6 +266,22 @@ def test_a_file_that_one_test_writes_ties_its_readers_to_the_writer(project):
 
 
 @pytest.mark.slow_tier
+def test_a_native_program_that_is_asked_its_version_reads_nothing_of_the_project(project):
+    project.write("tool", "#!/bin/sh\n. ./library.sh").write("library.sh", "true")
+    (project.path / "tool").chmod(0o755)
+    shutil.copy(shutil.which("true"), native := project.path.parent / "native")
+    project.tests(f"""
+        import subprocess
+        subprocess.check_call([{str(native)!r}, "--version"])
+        def test_script(): subprocess.check_call(["./tool", "--version"])
+        def test_other(): pass
+    """).run("--changed").expect(0, passed=2)
+    assert selected_after(project, "library.sh", "true", "false") == {"script"}
+    native.write_bytes(native.read_bytes() + b"rebuilt")
+    assert selected(project) == {"script", "other"}
+
+
+@pytest.mark.slow_tier
 def test_comments_moves_and_seeds_change_nothing(learnt):
     for file in [*learnt.path.rglob("*.py"), learnt.path / "pytest.ini"]:
         file.write_text("# A comment.\n" + file.read_text())

@@ -27,7 +27,7 @@ def outline_of(
     return Record(
         id=new_run_id(),
         command=command,
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        started=datetime.now(UTC).isoformat(timespec="milliseconds"),
         seed=seed,
         seed_source=seed_source,
         lane=lane.name,
