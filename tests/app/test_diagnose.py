@@ -22,6 +22,7 @@ def diagnose(project, nodeid, *args, code=1):
     return ran.record["diagnosis"], ran.output
 
 
+@pytest.mark.slow_tier
 def test_a_polluter_among_500_tests_is_found_in_20_runs(project):
     project.write("settings.py", "tf32 = False").tests(
         """
@@ -106,6 +107,7 @@ def test_failures_that_form_no_region_and_depend_on_the_seed(project):
     assert "form no region" in output and "other cases may fail" in output
 
 
+@pytest.mark.slow_tier
 def test_flaky_and_not_reproduced(project):
     project.tests(f"{COUNTS_ITS_RUNS}def test_flaky(): assert count() != 6\ndef test_fine(): pass")
     diagnosis, _ = diagnose(project, "test_k.py::test_flaky", "--sample-seed=1")

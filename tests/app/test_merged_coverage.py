@@ -137,6 +137,7 @@ def test_lines_are_counted_when_a_shard_has_no_branches(project, shards):
     assert sorted(data.lines("lib/ops.py")) == [1, 2, 3, 4, 6]
 
 
+@pytest.mark.slow_tier
 def test_an_installed_package_is_found_wherever_it_is(project):
     project.tests("def test_it(): pytest.importorskip('yaml')")
     record = project.run("-n", "1", "--cov=yaml").expect(0).record

@@ -102,6 +102,7 @@ def test_it_is_called_as_under_xdist(calls, hook):
     assert ours == theirs
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize(
     ("hook", "test"),
     [
@@ -123,12 +124,14 @@ def test_trouble_reaches_the_same_processes(project, hook, test):
     assert ours == theirs and f"controller {hook}" in ours
 
 
+@pytest.mark.slow_tier
 def test_the_debuggers_hooks(project):
     with_every_hook(project, "def test_a(): breakpoint()")
     calls = calls_under("gputest", project, "-s", input="continue\n")
     assert calls["worker enter_pdb"] == calls["worker leave_pdb"] == 1
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize(
     ("folder", "hook"),
     [(".", "xdist_getremotemodule"), (".", "runtestloop"), ("inner", "runtestloop")],

@@ -66,6 +66,7 @@ list(ThreadPoolExecutor(4).map(lambda each: launch(0, (1,), each, (kernel.Array(
     assert not (project.path.parent / "cutile-cache").exists()
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize(
     "child",
     [
@@ -83,12 +84,14 @@ def test_a_child_that_may_be_testing_cutile_is_left_to_it(starting, child):
     assert not entries(project)
 
 
+@pytest.mark.slow_tier
 def test_repro_leaves_a_child_its_true_positions(starting):
     project = starting()
     project.gputest("repro", "test_k.py::test_a", "--sample-seed=1").expect(0, compiled=1)
     assert not entries(project)
 
 
+@pytest.mark.slow_tier
 def test_a_child_sees_the_start_that_it_would_have_had(starting):
     project = starting().write("site/sitecustomize.py", "MINE = True")
     project.write(

@@ -108,6 +108,7 @@ def test_a_test_of_cutiles_own_machinery_is_left_to_it(project):
     assert (project.path / "own/cache.db").exists()
 
 
+@pytest.mark.slow_tier
 def test_what_python_itself_adds_to_cutiles_machinery_is_no_tampering(project):
     project.tests("""
         import copy
@@ -144,6 +145,7 @@ def test_a_cutile_whose_names_have_moved_keeps_its_own_cache_and_says_so(project
     assert not entries(project)
 
 
+@pytest.mark.slow_tier
 def test_a_cache_that_cannot_be_written_only_costs_time(project):
     ran = project.run(env={"GPUTEST_CACHE_DIR": "kernel.py/cache"}).expect(0, compiled=1)
     assert "Set GPUTEST_CACHE_DIR" in ran.output

@@ -67,6 +67,7 @@ def test_diff_cover_judges_the_lines_within_a_kernel(changed):
     assert found["violation_lines"] == MISSED
 
 
+@pytest.mark.slow_tier
 def test_a_branch_counts_only_if_some_block_took_it(changed):
     changed.run("--interpret", "--cov=.", "--cov-branch", "--cov-report=json").expect(0)
     found = json.loads(changed.read("coverage.json"))["files"]["kernels.py"]

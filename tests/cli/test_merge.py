@@ -127,6 +127,7 @@ def test_an_empty_shard_is_fine_unless_the_run_has_no_tests(project):
     project.run("--sample-seed=1", "--shard", "2/2", "-k", "nothing").expect(5)
 
 
+@pytest.mark.slow_tier
 def test_shards_need_one_seed_and_no_history_of_their_own(project):
     project.tests(SUITE)
     project.run("--shard", "1/2").refused("--sample-seed S")

@@ -89,6 +89,7 @@ def test_indices_are_cudas_on_a_host_with_two_models(on_gpus, env, expected):
     assert detected(on_gpus(HOPPER, BLACKWELL), **env) == expected.split()
 
 
+@pytest.mark.slow_tier
 def test_a_conftest_that_reorders_the_gpus_does_not_move_a_test(on_gpus):
     project = on_gpus(HOPPER, BLACKWELL)
     project.write("conftest.py", "import os\nos.environ['CUDA_DEVICE_ORDER'] = 'PCI_BUS_ID'")
@@ -138,6 +139,7 @@ def test_available_memory_is_within_every_control_groups_limit(project, files, e
     assert tuple(each >> 30 for each in figures) == expected
 
 
+@pytest.mark.slow_tier
 def test_a_driver_without_nvml_is_a_gpu(on_gpus, fake_libraries):
     project = on_gpus(HOPPER, HOPPER).write("driver/.keep", "")
     (project.path / "driver/libcuda.so.1").symlink_to(fake_libraries / "libcuda.so.1")
@@ -154,6 +156,7 @@ def test_a_driver_without_nvml_is_a_gpu(on_gpus, fake_libraries):
     project.write("gpu-lost", "").run().refused("does not work")
 
 
+@pytest.mark.slow_tier
 def test_a_variable_that_names_no_gpu_is_refused_unless_none_is_expected(on_gpus):
     project = on_gpus(HOPPER).tests("def test_a(): pass")
     project.env["CUDA_VISIBLE_DEVICES"] = "1"
@@ -180,6 +183,7 @@ def test_a_suffix_limits_an_architecture_as_it_does_for_the_compiler(mark, exact
     assert [n for n in (89, 90, 100, 103, 120) if requirement.is_met_by(Arch(n))] == met_by
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize(("capability", "family_code"), [(103, "passed"), (120, "skipped")])
 def test_a_familys_name_takes_any_of_its_gpus(on_gpus, capability, family_code):
     project = on_gpus(HOPPER, f"{capability},80,80").tests("""
@@ -209,6 +213,7 @@ def test_each_gpu(at): assert at == 0
         assert seen <= {["0,1,2", "1,0,2", "2,0,1"][worker["gpus"][0]]}
 
 
+@pytest.mark.slow_tier
 def test_a_test_that_needs_another_workers_one_process_gpu_is_tried_alone(on_gpus):
     project = on_gpus("90,80,80,0,3", "90,80,80,0,3").tests("""
         import device
@@ -232,6 +237,7 @@ def test_doctor_names_each_gpu_and_compiles_for_it(on_gpus):
     ]
 
 
+@pytest.mark.slow_tier
 def test_doctor_finds_what_is_broken(on_gpus):
     project = on_gpus("150,80,80").write("gpu-lost", "")
     output = project.gputest("doctor").expect(4).output
@@ -270,6 +276,7 @@ def test_marks_skip_with_what_is_needed_and_found(on_gpus):
     project.run("--arch", "sm_100").refused("No GPU here is sm_100")
 
 
+@pytest.mark.slow_tier
 def test_an_unknown_newer_gpu_orders_by_number(on_gpus):
     project = on_gpus("150,80,80").tests(
         "@pytest.mark.requires_arch('blackwell')\ndef test_a(): pass"
@@ -313,6 +320,7 @@ def test_each_worker_gets_one_mig_instance(on_gpus):
     assert {gpus for gpus, _, _ in runs(project).values()} <= {"MIG-0000-bbbb", "MIG-0100-bbbb"}
 
 
+@pytest.mark.slow_tier
 def test_an_exclusive_test_waits_for_every_worker_that_sees_its_gpu(on_gpus):
     alone = "@pytest.mark.gpu(exclusive=True)\ndef test_alone(): time.sleep(0.3)"
     project = on_gpus(HOPPER, HOPPER).tests(WHERE_IT_RAN + alone)

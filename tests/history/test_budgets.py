@@ -74,6 +74,7 @@ def test_a_run_ends_within_a_tenth_of_its_budget(workers, history_is_off_by):
         assert ran == sorted(ran)
 
 
+@pytest.mark.slow_tier
 def test_repeated_runs_reach_every_case_and_then_go_round_again():
     # Few and long, since each simulated run weighs every case a hundred times.
     seconds, past = {name: 5 * each for name, each in [*suite_of(0).items()][::5]}, {}
@@ -121,6 +122,7 @@ def test_what_does_not_fit_is_deselected_and_the_record_replays(timed):
     timed.run("--budget=5m", "test_k.py::test_long[1]").expect(0, passed=1)
 
 
+@pytest.mark.slow_tier
 def test_shards_fit_a_budget_by_the_given_record_alone(timed):
     options = "--budget=5m", "--sample-seed=1"
     assert len(timed.listed(*options, "--shard=1/1")) == 6
@@ -137,6 +139,7 @@ def test_contradictions_are_refused(project):
     project.gputest("audit", "--budget=5m").refused("never samples")
 
 
+@pytest.mark.slow_tier
 def test_a_timeout_is_no_cost_that_keeps_the_failure_out(project):
     record = project.tests("def test_hung(): pass").run().record
     record["tests"][0] |= {"outcome": "failed", "cause": "timeout", "duration": 600.0}
@@ -159,6 +162,7 @@ def test_a_long_test_does_not_keep_a_new_one_out():
     assert ran == ["t.py::new"]
 
 
+@pytest.mark.slow_tier
 def test_a_run_in_which_only_skips_fit_selected_nothing(timed):
     timed.tests("@pytest.mark.skip\ndef test_long_gone(): pass", "test_z.py")
     ran = timed.run("--budget=5m", "-k", "long").expect(5, skipped=1)
@@ -166,6 +170,7 @@ def test_a_run_in_which_only_skips_fit_selected_nothing(timed):
     timed.write("empty.json", json.dumps(ran.record)).gputest("merge", "empty.json").expect(5)
 
 
+@pytest.mark.slow_tier
 @pytest.mark.usefixtures("two_workers")
 def test_an_exclusive_test_costs_every_workers_time(on_gpus):
     project = on_gpus().tests("""

@@ -39,6 +39,7 @@ def test_only_the_gpu_that_failed_can_clear_it(on_gpus):
     assert ran.record["open_failures"] == {}
 
 
+@pytest.mark.slow_tier
 def test_shards_take_them_from_the_record_and_hand_on_those_that_did_not_run(on_gpus):
     project = on_gpus().tests(SUITE, "test_a.py")
 

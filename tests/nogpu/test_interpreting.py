@@ -221,6 +221,7 @@ def test_the_printed_line_brings_a_failure_back(shared, ran):
     assert shared.repeat(line).expect(1).causes == {"test_wrong": "assertion"}
 
 
+@pytest.mark.slow_tier
 def test_a_plain_run_compiles_too_and_points_to_the_option(project):
     ran = with_suite(project).run("-k", "right or asks_first or (wrong and not child)")
     ran.expect(1, interpreted=1, skipped=1, failed=1)

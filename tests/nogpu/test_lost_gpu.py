@@ -127,6 +127,7 @@ def test_it_is_refused(job, way):
     ran.refused(words, "this CI job has no GPU")
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize("selection", ["-k=not kernel", "-m=not gpu and not heavy"])
 def test_cpu_paths_other_skips_and_unselected_tests_are_not(job, selection):
     job.tests(CONTENT_WITHOUT).tests(SKIPS_AT_IMPORT, "test_other.py")

@@ -108,6 +108,7 @@ def test_a_helper_process_that_keeps_its_errors_to_itself(with_a_helper, options
     assert reasons == {"needs a GPU (a process that it starts found none)"}
 
 
+@pytest.mark.slow_tier
 def test_a_child_that_dies_unheard(project):
     ran = project.tests(WITH_A_CHILD_THAT_DIES).run("--compile-only", "--arch=sm_90").expect(1)
     assert ran.outcomes == {"test_of_no_gpu": "skipped", "test_of_a_bug": "failed"}

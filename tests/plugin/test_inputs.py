@@ -67,6 +67,7 @@ def test_plain_pytest_with_the_seed_gives_the_same_inputs(project):
     assert json.loads(project.read("test_k-3.json")) == ours
 
 
+@pytest.mark.slow_tier
 def test_a_modules_own_seed_holds_from_run_to_run_and_reaches_no_other(project):
     project.tests(recording("random.seed(0)")).tests(recording(), "test_other.py")
     own = inputs(project, "--sample-seed=1")
@@ -75,11 +76,13 @@ def test_a_modules_own_seed_holds_from_run_to_run_and_reaches_no_other(project):
     assert inputs(project, "--sample-seed=9", "test_k.py::test_draws[3]") == own
 
 
+@pytest.mark.slow_tier
 def test_a_conftests_seed_holds_from_run_to_run(project):
     project.tests(recording()).write("conftest.py", "import random\nrandom.seed(5)")
     assert inputs(project, "--sample-seed=1") == inputs(project, "--sample-seed=2", "-k", "3")
 
 
+@pytest.mark.slow_tier
 def test_a_wide_fixtures_seed_holds_from_run_to_run(project):
     fixture = "@pytest.fixture(scope='session', autouse=True)\ndef seeded(): random.seed(5)"
     project.tests(recording(fixture))
@@ -88,6 +91,7 @@ def test_a_wide_fixtures_seed_holds_from_run_to_run(project):
     )
 
 
+@pytest.mark.slow_tier
 def test_a_helpers_seed_reaches_every_module_that_imports_it(project):
     project.write("utils.py", "import random\nrandom.seed(5)")
     project.tests(recording("import utils"), "test_first.py").tests(recording("import utils"))
@@ -100,6 +104,7 @@ def test_seeding_can_be_turned_off(project):
     assert differ_everywhere(inputs(project, "--sample-seed=1"), inputs(project, "--sample-seed=1"))
 
 
+@pytest.mark.slow_tier
 def test_helpers_and_conftests_draw_the_same_whoever_imports_them(project):
     project.write("helper.py", "import random\nDATA = random.random()")
     project.write("sub/conftest.py", "import random, sys\nsys.drawn = random.random()")
@@ -112,6 +117,7 @@ def test_helpers_and_conftests_draw_the_same_whoever_imports_them(project):
     assert inputs(project, "--sample-seed=1") == alone
 
 
+@pytest.mark.slow_tier
 def test_a_seed_reaches_through_helpers_and_through_fixtures(project):
     project.write("seeds.py", "import random\nrandom.seed(5)")
     project.write("one.py", "import seeds").write("two.py", "import seeds")
@@ -130,6 +136,7 @@ def test_a_seed_reaches_through_helpers_and_through_fixtures(project):
     assert inputs(project, "--sample-seed=1", "test_k.py") == inputs(project, "test_k.py")
 
 
+@pytest.mark.slow_tier
 @pytest.mark.usefixtures("cold_start")
 def test_the_hash_seed_follows_the_runs(project):
     project.tests("def test_a(): print(hash('text'), file=open('test_k-3.json', 'w'))")

@@ -70,6 +70,7 @@ for name in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
 def test_every_test_starts_from_the_state_that_the_seed_left(project, place):
     parts = dict.fromkeys(("conftest", "hook", "session", "module", "fixture"), "pass")

@@ -41,6 +41,7 @@ def test_the_seed_is_printed_and_on_every_workers_argv(project):
     assert ran.output.splitlines()[-1].endswith("(seed 7)")
 
 
+@pytest.mark.slow_tier
 def test_every_way_of_running_draws_the_same_sample(project):
     project.tests(GRID)
     ran = project.run("--sample-seed=5").expect(0, passed=4)
@@ -61,6 +62,7 @@ def test_plain_xdist_agrees_on_a_seed_and_prints_it(project):
     assert passed_under_pytest(plain) == set(project.listed("--sample-seed", seed))
 
 
+@pytest.mark.slow_tier
 def test_only_a_run_of_the_whole_lane_spends_its_seed(project):
     project.tests(GRID)
     listed = project.listed()
@@ -98,6 +100,7 @@ def test_named_cases_and_last_failures_always_run(project):
     assert set(project.run("--lf", "--sample-seed=1").tests) == set(named)
 
 
+@pytest.mark.slow_tier
 def test_an_earlier_failure_runs_on_top_until_it_passes(project):
     project.tests(GRID.replace("n=4", "n=1"))
     broken = {"BROKEN": "f32-2"}
@@ -159,6 +162,7 @@ def test_a_sample_mark_on_one_param_is_refused(project):
     assert project.pytest().code == 4
 
 
+@pytest.mark.slow_tier
 @pytest.mark.usefixtures("two_workers")
 def test_ids_from_a_set_agree_between_workers(project):
     project.tests("""

@@ -85,6 +85,7 @@ def test_a_run_that_dies_before_pytest_has_parsed_shows_no_value(suite):
     assert b"s3cret" not in written_by(suite)
 
 
+@pytest.mark.slow_tier
 def test_the_timings_cannot_confirm_a_guess(suite):
     for value in ("one", "two"):
         suite.run("--login", value).expect(0)

@@ -56,6 +56,7 @@ def pytest_runtest_protocol(item):
 """
 
 
+@pytest.mark.slow_tier
 def test_each_planned_fault_fails_its_own_test_and_no_other(on_gpus):
     chance = random.Random(3)
     plan = {

@@ -51,6 +51,7 @@ class Old(unittest.TestCase):
 """
 
 
+@pytest.mark.slow_tier
 def test_a_conftest_is_handed_the_options_that_it_defines(project):
     project.write("conftest.py", OWN_OPTIONS).tests(SEES_OPTIONS)
     project.run("--tile", "32", "--sample-seed=7", "--arch", "sm_90").expect(0, passed=1)
@@ -164,6 +165,7 @@ def test_a_strict_suite_with_autoloading_off_runs(project):
     assert len(ran.record["workers"]) == 3
 
 
+@pytest.mark.slow_tier
 def test_configured_suites_are_the_default(project):
     project.write("pyproject.toml", '[tool.gputest]\nsuites = ["gpu"]').write("data/x", "")
     project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--data')")
@@ -173,6 +175,7 @@ def test_configured_suites_are_the_default(project):
     assert project.listed("test_k.py") == ["test_out"]
 
 
+@pytest.mark.slow_tier
 def test_skips_for_a_missing_import_can_be_failures(project):
     project.tests("""
         def test_skips(): pytest.importorskip("no_such_module")
@@ -195,6 +198,7 @@ def test_options_that_run_nothing_show_their_answer(project, option, text):
     assert text in project.tests("def test_a(): assert 0").run(option).expect(0).output
 
 
+@pytest.mark.slow_tier
 @pytest.mark.usefixtures("cold_start")
 def test_files_that_a_plugin_leaves_open_lose_nothing(project):
     conftest = """

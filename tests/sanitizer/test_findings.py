@@ -85,6 +85,7 @@ def test_in_a_subprocess():
     assert not ran.record["problems"]
 
 
+@pytest.mark.slow_tier
 def test_a_clean_audit_is_green_though_a_library_probes_the_api(with_stand_in):
     probe = "def test_probes(): bugs.report('Program hit CUDA_ERROR_NOT_FOUND (error 500)')"
     ran = with_stand_in.tests(probe + SOUND).gputest("audit", "-n", "2", "--sanitize=memcheck")
@@ -98,6 +99,7 @@ def test_a_launch_that_went_unchecked_is_no_pass(with_stand_in):
     assert headlines(ran) == {"test_lost": f"Sanitizer: {words}"}
 
 
+@pytest.mark.slow_tier
 def test_a_finding_on_import_is_a_collection_error(with_stand_in):
     project = with_stand_in.tests(SOUND).write("test_bad.py", "import bugs\nbugs.race(7)")
     ran = project.run("-n", "1", "--sanitize=racecheck", "--continue-on-collection-errors")
@@ -105,6 +107,7 @@ def test_a_finding_on_import_is_a_collection_error(with_stand_in):
     assert "kernels.py:7" in ran.output
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize(
     ("conftest", "words"),
     [

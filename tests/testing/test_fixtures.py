@@ -45,6 +45,7 @@ def run_pytest(folder, *, cupy, numba):
     ).stdout
 
 
+@pytest.mark.slow_tier
 def test_working_libraries(tmp_path):
     output = run_pytest(tmp_path, cupy="", numba=WORKING_NUMBA)
     assert "test_dtypes[bf16-bool] PASSED" in output

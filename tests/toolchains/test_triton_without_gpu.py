@@ -56,6 +56,7 @@ def test_what_a_gpu_would_refuse_fails_and_the_rest_is_compiled(triton_project):
     assert ran.record["compile"]["seconds"] > 0
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize("how", [[], ["--interpret"]])
 def test_the_example_is_interpreted_but_for_bf16_and_a_wrong_kernel_fails(project, how):
     project.imported = ("torch",)

@@ -117,6 +117,7 @@ def test_one_wrong_configuration_of_four_fails_within_a_round(project, torch_at_
     ).code
 
 
+@pytest.mark.slow_tier
 def test_a_test_goes_on_past_the_tuner_to_a_kernel_that_never_compiles(project, torch_at_hand):
     ran = (
         project.write("tuned.py", CUTILE)

@@ -133,6 +133,7 @@ def test_an_export_and_the_cache_give_the_same_kernel(tmp_path):
     assert kept.get(entry.path.name).startswith(b"\x7fELF")
 
 
+@pytest.mark.slow_tier
 def test_an_imported_kernel_is_not_compiled_again(project):
     then = stored(RECORDS / "compile.json")["versions"]
     now = importlib.metadata.version("cuda-tile"), find_compiler().version

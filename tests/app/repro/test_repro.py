@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 ODD_IDS = [
     "a b",
     "x::y",
@@ -34,6 +36,7 @@ def test_each_printed_line_runs_just_its_case(project):
         assert project.gputest(*words[1:-1]).expect(1).outcomes == {name: "failed"}
 
 
+@pytest.mark.slow_tier
 def test_a_line_works_from_a_subfolder_and_carries_what_affects_the_outcome(project):
     project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--tile')")
     project.tests(
@@ -86,6 +89,7 @@ def test_what_cannot_be_run_again_is_refused(project):
     gone.refused("There is no test test_k.py::test_a[99]", "gputest list")
 
 
+@pytest.mark.slow_tier
 def test_a_line_keeps_sizes_and_clustered_options_and_odd_folders(project):
     project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--num-tokens')")
     project.tests("import warnings\ndef test_a(): warnings.warn('old')", "-d/test_k.py")
@@ -100,12 +104,14 @@ def test_a_tests_name_brings_back_its_cases_that_failed(project):
     assert project.gputest("repro", "test_k.py::test_a").outcomes == {"test_a[3]": "failed"}
 
 
+@pytest.mark.slow_tier
 def test_a_seed_alone_runs_the_whole_sample_after_a_shard_of_it(project):
     whole = project.tests(RANDOM_FAILURE).listed("--sample-seed=40")
     project.run("--sample-seed=40", "--shard=2/2").expect(1, failed=1)
     assert list(project.gputest("repro", "--sample-seed=40").tests) == whole
 
 
+@pytest.mark.slow_tier
 def test_a_record_replays_the_failures_that_ran_on_top_of_its_sample(project):
     project.tests(RANDOM_FAILURE.replace("drawn < 0", "i != 3").replace("n=2", "n=1"))
     project.gputest("audit").expect(1)
@@ -114,6 +120,7 @@ def test_a_record_replays_the_failures_that_ran_on_top_of_its_sample(project):
     assert project.gputest("repro", "--run=ci.json").expect(1).outcomes == ran.outcomes
 
 
+@pytest.mark.slow_tier
 def test_a_records_test_that_is_gone_has_no_result(project):
     project.tests("def test_other(): pass", "test_z.py")
     record = project.tests("def test_a(): pass\ndef test_b(): assert 0").run().record
@@ -124,6 +131,7 @@ def test_a_records_test_that_is_gone_has_no_result(project):
     project.gputest("repro", "--run=ci.json", "test_z.py").expect(0, passed=1)
 
 
+@pytest.mark.slow_tier
 def test_a_record_replays_a_named_case_from_outside_its_lane(project):
     project.tests("def test_a(): pass\n@pytest.mark.slow\ndef test_b(): assert 0")
     record = project.run("test_k.py::test_a", "test_k.py::test_b").expect(1).record

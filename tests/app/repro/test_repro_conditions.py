@@ -34,6 +34,7 @@ def test_the_start_method_threads_and_variables_come_back(project):
     assert seen(project.paste(ran.repro_lines[0])) == seen(ran)
 
 
+@pytest.mark.slow_tier
 def test_a_choice_of_gpus_comes_back_on_its_machine(on_gpus):
     project = on_gpus("90,80,80", "90,80,80").tests("def test_a(): assert 0")
     [line] = project.run(env={"CUDA_VISIBLE_DEVICES": "1"}).expect(1).repro_lines
@@ -112,6 +113,7 @@ def test_a_foreign_record_sets_only_harmless_values(project):
     }
 
 
+@pytest.mark.slow_tier
 def test_a_line_names_the_gpu_and_not_its_family(on_gpus):
     project = on_gpus("103,80,80").tests("def test_a(): assert 0")
     [line] = project.run("--arch", "blackwell").expect(1).repro_lines

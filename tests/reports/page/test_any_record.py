@@ -2,6 +2,7 @@
 
 import copy
 
+import pytest
 from playwright.sync_api import expect
 
 from gputest.records.codec import decode
@@ -146,6 +147,7 @@ def lanes_of(record):
     return timeline_data(record, cases)["lanes"]
 
 
+@pytest.mark.slow_tier
 def test_a_later_run_and_its_retries_start_later_on_the_timeline(record):
     lanes = lanes_of(on_two_architectures(record))
     for lane in lanes:

@@ -101,6 +101,7 @@ def test_a_replacement_worker_erases_nothing(project):
     assert measured(project) == expected
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize("options", [[], ["--cov-context=test"]])
 def test_a_crash_loses_only_its_own_test(project, options):
     expected = under_xdist(project, "--cov=lib", "--cov-branch", *options)

@@ -17,6 +17,7 @@ def in_workers(statement, which="gw"):
     return f"import os, time\nif os.environ.get('PYTEST_XDIST_WORKER', '').startswith({which!r}):\n    {statement}"  # noqa: E501
 
 
+@pytest.mark.slow_tier
 def test_more_crashes_than_xdist_allows_lose_no_test(project):
     project.tests(f"""
         @pytest.mark.parametrize("i", range(12))
@@ -85,6 +86,7 @@ def test_a_worker_that_cannot_start_shows_its_error_once(project):
     project.run().refused("no device")
 
 
+@pytest.mark.slow_tier
 def test_one_worker_that_cannot_start_loses_no_test_and_is_no_green(project):
     project.tests(HEALTHY).write(
         "conftest.py", in_workers("raise RuntimeError('no device')", "gw0")
@@ -92,6 +94,7 @@ def test_one_worker_that_cannot_start_loses_no_test_and_is_no_green(project):
     assert "no device" in project.run().expect(1, passed=6).output
 
 
+@pytest.mark.slow_tier
 def test_replacements_that_cannot_start_leave_the_rest_not_run(project):
     project.write("conftest.py", "import os\nassert not os.path.exists('broken')")
     project.tests("def test_breaks():\n    open('broken', 'w')\n    os.abort()\n" + HEALTHY)
@@ -118,12 +121,14 @@ def test_a_worker_that_ends_badly_is_no_green(project, conftest):
     assert "while shutting down" in ran.output
 
 
+@pytest.mark.slow_tier
 def test_a_hook_that_raises_during_a_test_fails_that_test(project):
     hook = "def pytest_runtest_makereport(item):\n    assert '[2]' not in item.name"
     ran = project.tests(HEALTHY).write("conftest.py", hook).run().expect(1, failed=1, passed=5)
     assert list(ran.causes) == ["test_healthy[2]"]
 
 
+@pytest.mark.slow_tier
 def test_a_test_that_a_plugin_swallows_is_no_green(project):
     hook = "def pytest_runtest_protocol(item):\n    return '[2]' in item.name or None"
     project.tests(HEALTHY).write("conftest.py", hook).run().expect(1, not_run=1, passed=5)
@@ -156,6 +161,7 @@ def test_pytest_exit_keeps_its_code_and_reason(project):
     assert "no weights" in ran.expect(7, not_run=7).record["stop_reason"]
 
 
+@pytest.mark.slow_tier
 def test_odd_reports_lose_nothing_and_floods_go_to_a_file(project):
     project.tests(
         HEALTHY
@@ -180,11 +186,13 @@ def test_flood():
     assert next(properties).get("value") == "k.ptx"
 
 
+@pytest.mark.slow_tier
 def test_an_exit_on_import_is_a_collection_error(project):
     project.tests(HEALTHY).write("test_bad.py", "raise SystemExit(0)")
     assert "test_bad.py cannot be collected" in project.run().expect(2).output
 
 
+@pytest.mark.slow_tier
 def test_a_tests_mocks_do_not_reach_its_worker(project):
     project.tests("""
         @pytest.mark.parametrize("name", ["os.getpid", "pickle.dumps", "pickle.loads"])
@@ -193,6 +201,7 @@ def test_a_tests_mocks_do_not_reach_its_worker(project):
     project.run().expect(0, passed=3)
 
 
+@pytest.mark.slow_tier
 def test_junit_is_not_green_when_a_crash_on_import_was_passed_over(project):
     project.tests(HEALTHY).write("test_bad.py", SEGFAULT).write("test_wrong.py", "1 / 0")
     project.run("--continue-on-collection-errors", "--junitxml=out.xml").expect(1, passed=6)

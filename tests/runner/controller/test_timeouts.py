@@ -32,6 +32,7 @@ def test_native_hangs_fail_with_their_stack(project):
     assert "is still running after 1 s" in ran.output
 
 
+@pytest.mark.slow_tier
 def test_a_mark_outranks_the_lane(project):
     project.write("gputest.toml", "[lanes.fast]\ntimeout = '1s'")
     project.tests("""
@@ -63,6 +64,7 @@ def test_a_stopped_worker_is_a_timeout(project):
     assert project.run("--timeout=0.5").causes == {"test_a": "timeout"}
 
 
+@pytest.mark.slow_tier
 @pytest.mark.usefixtures("two_workers")
 @pytest.mark.parametrize("file", ["test_hangs.py", "conftest.py"])
 def test_a_hang_on_import_is_a_collection_error(project, file):
@@ -74,6 +76,7 @@ def test_a_hang_on_import_is_a_collection_error(project, file):
     assert f'{file}", line 1' in output
 
 
+@pytest.mark.slow_tier
 def test_a_thread_that_holds_a_worker_at_exit_is_no_green(project):
     project.write("gputest.toml", "shutdown_timeout = 2")
     project.tests("""

@@ -99,6 +99,7 @@ def test_a_costly_file_goes_first_and_is_shared_only_when_that_saves_time(table)
     assert second_worker_gets(pace=0.25) == "c::t[59]"
 
 
+@pytest.mark.slow_tier
 def test_a_session_fixture_that_few_files_use_is_a_cost_of_entering_them(project):
     project.write(
         "conftest.py",

@@ -35,6 +35,7 @@ def test_a_variable_set_before_the_suites_import_takes_effect(with_library, file
     assert "the suite sets LIBRARY_MODE" in with_library.run().expect(0, passed=1).output
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize(
     "unsafe", ["import device; device.launch()", "os.abort()", "raise ValueError"]
 )
@@ -106,6 +107,7 @@ def test_the_suites_own_copy_of_a_preloaded_library_is_the_one_tested(with_libra
     )
 
 
+@pytest.mark.slow_tier
 def test_a_checkout_of_cutile_is_tested_in_place_of_the_installed_one(project):
     project.write("pytest.ini", "[pytest]\npythonpath = src")
     checkout = project.path / "src/cuda/tile"

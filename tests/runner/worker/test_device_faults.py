@@ -79,6 +79,7 @@ def test_a_kernel_that_never_ends_times_out_its_own_test(on_gpus):
     assert project.run("-n", "1", "--timeout=2").causes == {"test_spins": "timeout"}
 
 
+@pytest.mark.slow_tier
 @pytest.mark.usefixtures("two_workers")
 def test_a_fault_on_import_is_a_collection_error(on_gpus):
     project = on_gpus().tests(SOUND).write("test_bad.py", "import device\ndevice.launch(1)")
@@ -147,6 +148,7 @@ def test_out_of_memory_alone_fails_and_is_never_a_skip(on_gpus, handler):
     assert len(ran.tests["test_huge"]["attempts"]) == 1
 
 
+@pytest.mark.slow_tier
 def test_jax_preallocates_only_if_the_user_says_so(project):
     name = "XLA_PYTHON_CLIENT_PREALLOCATE"
     project.tests(f"def test_a(): assert os.environ[{name!r}] == 'false'")
@@ -154,6 +156,7 @@ def test_jax_preallocates_only_if_the_user_says_so(project):
     project.run(env={name: "true"}).expect(1, failed=1)
 
 
+@pytest.mark.slow_tier
 @pytest.mark.usefixtures("two_workers")
 @pytest.mark.parametrize(
     ("hook", "code", "counts"),

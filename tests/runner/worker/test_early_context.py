@@ -37,6 +37,7 @@ def test_a_context_is_made_early_only_for_tests_that_made_one_before(on_gpus):
     assert seen == ["0", "1", "0"]
 
 
+@pytest.mark.slow_tier
 @pytest.mark.parametrize(
     "conftest",
     [
@@ -94,6 +95,7 @@ def test_collection_does_not_wait_for_the_early_context(on_gpus):
     project.run("-n1", env={"FAKE_GPU_WAITS_FOR": "collected"}).expect(0, passed=1)
 
 
+@pytest.mark.slow_tier
 def test_a_test_that_forks_finds_no_context_that_it_did_not_make(on_gpus):
     project = on_gpus().tests("import device\ndef test_a(): device.launch()")
     project.run().expect(0, passed=1)
