@@ -14,13 +14,17 @@ Statistics = ct.Array
 
 # The kernels work in base 2, where the exponential is one instruction.
 LOG2_E = math.log2(math.e)
+#: A load's latency, as a hint to start it as many steps ahead as will fit.
+FAR = 10
 
 
-def load_rows(array: ct.Array, entry: int, head: int, block: int, rows: int) -> ct.Tile:
+def load_rows(
+    array: ct.Array, entry: int, head: int, block: int, rows: int, latency: int | None = None
+) -> ct.Tile:
     size = array.shape[3]
+    index, shape = (entry, head, block, 0), (1, 1, rows, size)
     # A weight of zero would not cancel a NaN in the padding.
-    padding = ct.PaddingMode.ZERO
-    tile = ct.load(array, (entry, head, block, 0), (1, 1, rows, size), padding_mode=padding)
+    tile = ct.load(array, index, shape, padding_mode=ct.PaddingMode.ZERO, latency=latency)
     return tile.reshape((rows, size))
 
 
@@ -28,8 +32,11 @@ def store_rows(array: ct.Array, entry: int, head: int, block: int, tile: ct.Tile
     ct.store(array, (entry, head, block, 0), tile.astype(array.dtype)[None, None, :, :])
 
 
-def load_statistic(array: ct.Array, entry: int, head: int, block: int, rows: int) -> ct.Tile:
-    tile = ct.load(array, (entry, head, block), (1, 1, rows), padding_mode=ct.PaddingMode.ZERO)
+def load_statistic(
+    array: ct.Array, entry: int, head: int, block: int, rows: int, latency: int | None = None
+) -> ct.Tile:
+    index, shape = (entry, head, block), (1, 1, rows)
+    tile = ct.load(array, index, shape, padding_mode=ct.PaddingMode.ZERO, latency=latency)
     return tile.reshape((rows,))
 
 

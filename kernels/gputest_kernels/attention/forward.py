@@ -3,6 +3,7 @@
 import cuda.tile as ct
 
 from gputest_kernels.attention._tiles import (
+    FAR,
     LOG2_E,
     Heads,
     Statistics,
@@ -30,8 +31,9 @@ def attention_output(
     tile_k: ct.Constant[int],
 ) -> None:
     heads, queries, keys = q.shape[1], q.shape[2], k.shape[2]
-    entry, head, block = locate_last_first(ct.bid(0), heads, queries, tile_q)
-    key_head = key_head_of(head, heads // k.shape[1])
+    group = heads // k.shape[1]
+    entry, head, block = locate_last_first(ct.bid(0), q.shape[0], heads, queries, tile_q, group)
+    key_head = key_head_of(head, group)
     scale2 = scale * LOG2_E
 
     q_tile = load_rows(q, entry, head, block, tile_q)
@@ -39,13 +41,13 @@ def attention_output(
     total = ct.zeros((tile_q, 1), ct.float32)
     weighted = ct.zeros(q_tile.shape, ct.float32)
     for key_block in range(key_blocks_seen(block, queries, keys, lookahead, tile_q, tile_k)):
-        k_tile = load_rows(k, entry, key_head, key_block, tile_k)
+        k_tile = load_rows(k, entry, key_head, key_block, tile_k, FAR)
         scores = masked_scores(q_tile, k_tile, block, key_block, keys, lookahead)
         new_peak = ct.maximum(peak, ct.max(scores, 1, keepdims=True) * scale2)
         weights = ct.exp2(scores * scale2 - new_peak, flush_to_zero=True)
         decay = ct.exp2(peak - new_peak, flush_to_zero=True)
         total = total * decay + ct.sum(weights, 1, keepdims=True)
-        v_tile = load_rows(v, entry, key_head, key_block, tile_k)
+        v_tile = load_rows(v, entry, key_head, key_block, tile_k, FAR)
         weighted = ct.mma(weights.astype(v.dtype), v_tile, weighted * decay)
         peak = new_peak
 

@@ -14,13 +14,17 @@ class Tiling(NamedTuple):
     keys: int
 
 
-# The fastest of those tried on an H200. Each lets two blocks share a multiprocessor.
+# The fastest of those tried on Hopper.
 FORWARD = Tiling(queries=64, keys=128)
-QUERY_GRADIENT = Tiling(queries=64, keys=64)
+QUERY_GRADIENT = Tiling(queries=128, keys=64)
 #: `keys` must be a multiple of `queries`, or `first_query_block` starts too early.
 KEY_GRADIENT = Tiling(queries=64, keys=64)
-#: Rows for each block of the kernels that have no loop over the sequence.
+#: Rows for each block of the kernel that sums partial gradients.
 ROWS = 32
+#: How many heads the key gradient works on at once. The queries of more would not stay in L2.
+KEY_HEADS_AT_ONCE = 16
+#: With fewer blocks than this, causal or not, the last ones would leave much of a Hopper idle.
+_ENOUGH_KEY_BLOCKS = {True: 512, False: 2048}
 
 # What NVIDIA's own tuning gives its causal attention kernel on a B200, and on an RTX PRO 6000, by
 # major compute capability. Neither has been measured with this kernel.
@@ -51,10 +55,34 @@ def locate(block_id: int, heads: int, length: int, tile: int) -> tuple[int, int,
     return sequence // heads, sequence % heads, block_id % blocks
 
 
-def locate_last_first(block_id: int, heads: int, length: int, tile: int) -> tuple[int, int, int]:
-    """Late queries see the most keys. Starting with them leaves short blocks for the tail."""
-    entry, head, block = locate(block_id, heads, length, tile)
+def locate_side_by_side(
+    block_id: int, batch: int, heads: int, length: int, tile: int, width: int
+) -> tuple[int, int, int]:
+    """The same, when `width` heads go at once: all their first blocks, then all their second.
+
+    Under a mask, blocks differ in length. This order leaves only short ones for the tail.
+    """
+    blocks = count_blocks(length, tile)
+    # Counted from the end, so that the heads that are left over go first.
+    backwards = batch * heads * blocks - 1 - block_id
+    first = backwards // (width * blocks) * width
+    within, together = backwards - first * blocks, min(width, batch * heads - first)
+    sequence = first + within % together
+    return sequence // heads, sequence % heads, blocks - 1 - within // together
+
+
+def locate_last_first(
+    block_id: int, batch: int, heads: int, length: int, tile: int, width: int
+) -> tuple[int, int, int]:
+    """For queries, of which the late ones see the most keys."""
+    entry, head, block = locate_side_by_side(block_id, batch, heads, length, tile, width)
     return entry, head, count_blocks(length, tile) - 1 - block
+
+
+def needs_partials(batch: int, heads: int, key_heads: int, keys: int, causal: bool) -> bool:
+    """Whether each query head has its own block for a run of keys. Else one takes their group."""
+    blocks = grid_size(batch, key_heads, keys, KEY_GRADIENT.keys)
+    return heads > key_heads and blocks < _ENOUGH_KEY_BLOCKS[bool(causal)]
 
 
 def key_head_of(query_head: int, group: int) -> int:

@@ -11,7 +11,6 @@ from gputest_kernels._checks import check_apart, check_choice, check_tensor, out
 from gputest_kernels.attention.backward import (
     attention_key_partials,
     attention_query_gradient,
-    attention_row_dots,
     attention_sum_partials,
 )
 from gputest_kernels.attention.forward import attention_output
@@ -22,6 +21,7 @@ from gputest_kernels.attention.indexing import (
     forward_tiling,
     grid_size,
     lookahead_of,
+    needs_partials,
 )
 
 _DTYPES = (torch.bfloat16, torch.float16)
@@ -82,7 +82,8 @@ def attention_backward(
     """The gradients of `q`, `k` and `v`, given what `attention_forward` returned for them.
 
     `partials` is scratch space, f32 of shape (2, batch, heads, keys, head size), for each query
-    head's share of `grad_k` and `grad_v`. It need not be cleared.
+    head's share of `grad_k` and `grad_v`. It need not be cleared. Small problems with grouped
+    heads use it, since they have too few blocks otherwise.
     """
     taken = _checked_inputs(q, k, v)
     scale = _checked_scale(scale, q)
@@ -93,22 +94,24 @@ def attention_backward(
     grad_q = taken["grad_q"] = _output("grad_q", grad_q, q.shape, q.dtype, taken)
     grad_k = taken["grad_k"] = _output("grad_k", grad_k, k.shape, q.dtype, taken)
     grad_v = taken["grad_v"] = _output("grad_v", grad_v, v.shape, q.dtype, taken)
-    partials = _output("partials", partials, (2, *q.shape[:2], *k.shape[2:]), torch.float32, taken)
+    in_parts = needs_partials(len(q), q.shape[1], k.shape[1], k.shape[2], causal)
+    shares = grad_k, grad_v
+    if in_parts or partials is not None:
+        shape = 2, *q.shape[:2], *k.shape[2:]
+        partials = _output("partials", partials, shape, torch.float32, taken)
+        shares = (partials[0], partials[1]) if in_parts else shares
     if not (q.numel() and k.numel()):
         return grad_q.zero_(), grad_k.zero_(), grad_v.zero_()
 
     q, k, v, out, grad_out = map(_with_aligned_rows, (q, k, v, out, grad_out))
-    row_dots = _new_statistics(q)
-    _launch(attention_row_dots, row_dots, ROWS, (out, grad_out, row_dots))
-
-    reads = (q, k, v, grad_out, log_sums, row_dots)
+    reads = (q, k, v, grad_out, log_sums, _new_statistics(q))
     softmax = (scale, lookahead_of(causal, k.shape[2]))
-    tiling = QUERY_GRADIENT
-    _launch(attention_query_gradient, grad_q, tiling.queries, (*reads, grad_q), softmax + tiling)
+    tiling, tensors = QUERY_GRADIENT, (*reads, out, grad_q)
+    _launch(attention_query_gradient, grad_q, tiling.queries, tensors, softmax + tiling)
     tiling = KEY_GRADIENT
-    _launch(attention_key_partials, partials[0], tiling.keys, (*reads, *partials), softmax + tiling)
-    for partial, gradient in zip(partials, (grad_k, grad_v), strict=True):
-        _launch(attention_sum_partials, gradient, ROWS, (partial, gradient))
+    _launch(attention_key_partials, shares[0], tiling.keys, (*reads, *shares), softmax + tiling)
+    for share, gradient in zip(shares, (grad_k, grad_v), strict=True) if in_parts else ():
+        _launch(attention_sum_partials, gradient, ROWS, (share, gradient))
     return grad_q, grad_k, grad_v
 
 

@@ -5,7 +5,7 @@ import math
 import cuda.tile as ct
 import torch
 
-from gputest_kernels.linalg import _batches
+from gputest_kernels.linalg import _batches, _panels
 from gputest_kernels.linalg._steps import (
     column_numbers,
     extent,
@@ -86,8 +86,12 @@ def cholesky_tile(a: torch.Tensor, *, out: torch.Tensor | None = None) -> torch.
     _batches.check_fits(a=a)
     out = _batches.output(out, a.shape, a=a)
     side = _batches.tile_side(size)
-    elements = _block_elements(a, side, tiles=4)
-    _batches.launch(tile_cholesky, [a], out, side * side, side, block_elements=elements)
+    if _panels.suits(size) and a.dtype == torch.float32 and _is_large(a):
+        elements = _panels.MATRICES * side * side
+        _batches.launch(_panels.panel_cholesky, [a], out, side * side, block_elements=elements)
+    else:
+        elements = _block_elements(a, side, tiles=4)
+        _batches.launch(tile_cholesky, [a], out, side * side, side, block_elements=elements)
     return out
 
 
@@ -101,5 +105,8 @@ def cholesky_blocked(a: torch.Tensor, *, out: torch.Tensor | None = None) -> tor
 
 
 def _block_elements(a: torch.Tensor, side: int, tiles: int) -> int:
-    is_large = side == BLOCK and math.prod(a.shape[:-2]) >= LARGE_BATCH
-    return tiles * side * side if is_large else _batches.BLOCK_ELEMENTS
+    return tiles * side * side if side == BLOCK and _is_large(a) else _batches.BLOCK_ELEMENTS
+
+
+def _is_large(a: torch.Tensor) -> bool:
+    return math.prod(a.shape[:-2]) >= LARGE_BATCH

@@ -1,4 +1,4 @@
-"""Scans a vector of any length in one pass, which reads and writes each element once."""
+"""Scans a vector of any length in one pass, which moves each element in and out once."""
 
 import functools
 from typing import Any, NamedTuple
@@ -16,10 +16,16 @@ class _Tiling(NamedTuple):
     tile_bytes: int
     #: Left to itself, the compiler spends so many registers that fewer blocks fit.
     occupancy: int
+    #: A block totals the tile this far ahead of the one that it scans, which it then finds in L2.
+    #: So the totals that it needs are there already, and it seldom waits.
+    lead: int = 0
 
 
-_SHORT, _LONG = _Tiling(32 * 1024, occupancy=4), _Tiling(64 * 1024, occupancy=2)
-#: From here on, the larger tiles fill a Hopper too, and halve the number of look-backs.
+_SHORT = _Tiling(32 * 1024, occupancy=4)
+#: By the size of an element. Narrow types move fewer bytes for each register, and stay short.
+#: With a lead, two blocks post to one slot, which could tear a value of two words.
+_LONG = {4: _Tiling(32 * 1024, occupancy=3, lead=192), 8: _Tiling(64 * 1024, occupancy=2)}
+#: From here on, those fill a Hopper too.
 LONG_FROM = 2**22
 
 
@@ -39,8 +45,8 @@ def device_scan(
     blocks = ct.cdiv(len(x), tile)
     board = look_back.new_board(blocks, out.dtype, x.device)
     arguments = x.detach(), out.detach(), board, tile, bool(exclusive)
-    kernel = _kernel(op, out.dtype, _tiling(out.dtype, len(x)).occupancy)
-    launch(kernel, blocks, x.device, *arguments)
+    _, occupancy, lead = _tiling(out.dtype, len(x))
+    launch(_kernel(op, out.dtype, occupancy, lead), blocks + lead, x.device, *arguments)
     return out
 
 
@@ -50,14 +56,19 @@ def tile_length(dtype: torch.dtype, length: int = 0) -> int:
 
 
 def _tiling(dtype: torch.dtype, length: int) -> _Tiling:
-    # Narrow types move fewer bytes for each register, and do better with more blocks at once.
-    return _LONG if length >= LONG_FROM and dtype.itemsize >= 4 else _SHORT
+    return _LONG.get(dtype.itemsize, _SHORT) if length >= LONG_FROM else _SHORT
 
 
 @functools.cache
-def _kernel(op: str, dtype: torch.dtype, occupancy: int) -> Any:
+def _kernel(op: str, dtype: torch.dtype, occupancy: int, lead: int) -> Any:
     combine, identity = operators.OPERATORS[op], operators.identity_of(op, dtype)
     accumulator = operators.accumulator_of(dtype)
+
+    def load(x: ct.Array, block: int, tile: int) -> ct.Tile:
+        # The padding need not be the identity: it reaches only results past the end, and a total
+        # that nobody reads. Zeros compile to loads without branches.
+        values = ct.load(x, (block,), (tile,), padding_mode=ct.PaddingMode.ZERO, allow_tma=False)
+        return values.astype(accumulator)
 
     @ct.kernel(occupancy=occupancy)
     def device_wide_scan(
@@ -67,13 +78,20 @@ def _kernel(op: str, dtype: torch.dtype, occupancy: int) -> Any:
         tile: ct.Constant[int],
         exclusive: ct.Constant[bool],
     ) -> None:
-        block = ct.bid(0)
-        # The padding need not be the identity: it reaches only results past the end, and a total
-        # that nobody reads. Zeros compile to loads without branches.
-        values = ct.load(x, (block,), (tile,), padding_mode=ct.PaddingMode.ZERO, allow_tma=False)
-        values = values.astype(accumulator)
-        total = ct.reduce(values, 0, combine, identity)
-        look_back.post_total(board, block, total)
+        block = ct.bid(0) - lead
+        if lead:
+            blocks = ct.num_blocks(0) - lead
+            # Outside the branches, both loads are in flight at once.
+            ahead, values = load(x, min(ct.bid(0), blocks - 1), tile), load(x, max(block, 0), tile)
+            if ct.bid(0) < blocks:
+                look_back.post_total(board, ct.bid(0), ct.reduce(ahead, 0, combine, identity))
+            if block < 0:
+                return
+            total = ct.reduce(values, 0, combine, identity)
+        else:
+            values = load(x, block, tile)
+            total = ct.reduce(values, 0, combine, identity)
+            look_back.post_total(board, block, total)
         within_tile = ct.scan(values, 0, combine, identity)
         before = look_back.exchange_prefix(board, block, total, combine, identity)
         scanned = combine(before, within_tile).astype(out.dtype)

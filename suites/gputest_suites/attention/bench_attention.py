@@ -13,8 +13,6 @@ from gputest_suites.attention.reference import RESULTS, assert_attention, random
 HEADS, HEAD_SIZE = (28, 4), 128
 #: Batch and length.
 SIZES = {"headline": (4, 4096), "4x1K": (4, 1024), "1x8K": (1, 8192)}
-#: The peers round more often: each head's share of a key's gradient, for one.
-_ROUNDINGS_OF_A_PEER = 16
 
 each_size = pytest.mark.parametrize(("batch", "length"), SIZES.values(), ids=SIZES)
 
@@ -49,8 +47,7 @@ def cudnn_attention_backward(q, k, v, grad_out):
 @each_size
 def bench_attention_forward(batch, length, backend, benchmark):
     q, k, v, grad_out = random_inputs(batch, HEADS, (length, length), HEAD_SIZE, torch.bfloat16)
-    roundings = 1 if backend is cutile_attention_forward else _ROUNDINGS_OF_A_PEER
-    assert_attention({"out": backend(q, k, v)}, q, k, v, grad_out, True, roundings=roundings)
+    assert_attention({"out": backend(q, k, v)}, q, k, v, grad_out, True)
 
     benchmark.extra_info["flop_count"] = _flop_count(q, products=2)
     benchmark(backend, q, k, v)
@@ -61,8 +58,7 @@ def bench_attention_backward(batch, length, backend, benchmark):
     inputs = random_inputs(batch, HEADS, (length, length), HEAD_SIZE, torch.bfloat16)
     gradients = backend(*inputs)
     results = dict(zip(RESULTS[1:], gradients(), strict=True))
-    roundings = 1 if backend is cutile_attention_backward else _ROUNDINGS_OF_A_PEER
-    assert_attention(results, *inputs, True, roundings=roundings)
+    assert_attention(results, *inputs, True)
 
     # The usual count, which has the scores computed again once.
     benchmark.extra_info["flop_count"] = _flop_count(inputs[0], products=5)

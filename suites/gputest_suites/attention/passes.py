@@ -6,6 +6,7 @@ import torch
 
 from gputest.testing import guarded
 from gputest_kernels.attention import attention, attention_backward, attention_forward
+from gputest_kernels.attention.indexing import needs_partials
 from gputest_suites.attention.reference import RESULTS
 
 
@@ -30,7 +31,8 @@ def into_guarded_outputs(q, k, v, grad_out, causal, pad_to=4):
         log_sums = fresh(q.shape[:3], torch.float32, (heads * padded, padded, 1))
         forward = {"out": fresh(q.shape), "log_sums": log_sums}
         backward = {"grad_q": fresh(q.shape), "grad_k": fresh(k.shape), "grad_v": fresh(v.shape)}
-        partials = fresh((2, *q.shape[:2], *k.shape[2:]), torch.float32)
+        in_parts = needs_partials(len(q), heads, *k.shape[1:3], causal)
+        partials = fresh((2, *q.shape[:2], *k.shape[2:]), torch.float32) if in_parts else None
         attention_forward(q, k, v, causal=causal, **forward)
         attention_backward(
             grad_out, q, k, v, causal=causal, partials=partials, **forward, **backward

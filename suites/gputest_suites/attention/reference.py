@@ -68,11 +68,8 @@ def _one_head(q, k, v, grad_out, causal, scale):
         }
 
 
-def assert_attention(results, q, k, v, grad_out, causal, scale=None, roundings=1):
-    """`results` holds those of `RESULTS`, and `log_sums`, that are to be checked.
-
-    `roundings` is how often each term may have been rounded to 16 bits.
-    """
+def assert_attention(results, q, k, v, grad_out, causal, scale=None):
+    """`results` holds those of `RESULTS`, and `log_sums`, that are to be checked."""
     __tracebackhide__ = True
     if not has_results():
         return
@@ -80,7 +77,7 @@ def assert_attention(results, q, k, v, grad_out, causal, scale=None, roundings=1
     for name, actual in results.items():
         expected, squares = exact[name]
         # A 16-bit result is dominated by one rounding of each term; `log_sums` by its f32 sums.
-        narrow = {"accumulator": q.dtype, "length": roundings}
+        narrow = {"accumulator": q.dtype}
         rounding = {"length": q.shape[3]} if name == "log_sums" else narrow
         assert_close(
             actual, expected, operation="accumulate", scale=squares.sqrt(), name=name, **rounding

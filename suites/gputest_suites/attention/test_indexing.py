@@ -1,6 +1,7 @@
 """The index functions that the kernels call, checked on the host."""
 
 import itertools
+import math
 
 import pytest
 import torch
@@ -53,7 +54,9 @@ def test_key_head_sums_the_partials_of_its_own_readers(heads):
 
 @each_grouping
 @pytest.mark.parametrize(
-    ("batch", "lengths"), [(1, (512, 512)), (2, (333, 333)), (3, (70, 200))], ids=shape_id
+    ("batch", "lengths"),
+    [(1, (512, 512)), (2, (333, 333)), (3, (70, 200)), (9, (3, 1000))],
+    ids=shape_id,
 )
 def test_every_row_written_has_one_owner(batch, lengths, heads):
     q, k, v, grad_out = random_inputs(batch, heads, lengths, 64, torch.bfloat16)
@@ -61,15 +64,20 @@ def test_every_row_written_has_one_owner(batch, lengths, heads):
         saved = attention_forward(q, k, v, causal=True)
         attention_backward(grad_out, q, k, v, *saved, causal=True)
 
+    def by_query(block_id, *sizes):
+        return indexing.locate_last_first(block_id, batch, *sizes, heads[0] // heads[1])
+
+    def by_key(block_id, *sizes):
+        return indexing.locate_side_by_side(block_id, batch, *sizes, indexing.KEY_HEADS_AT_ONCE)
+
     of_q, of_k, of_partials = q.shape[:3], k.shape[:3], (batch, heads[0], lengths[1])
     forward = indexing.forward_tiling(torch.cuda.get_device_capability())
+    in_parts = indexing.needs_partials(batch, *heads, lengths[1], causal=True)
     writes = [
-        (of_q, indexing.locate_last_first, forward.queries),  # out and log_sums
-        (of_q, indexing.locate, indexing.ROWS),  # row_dots
-        (of_q, indexing.locate_last_first, indexing.QUERY_GRADIENT.queries),  # grad_q
-        (of_partials, indexing.locate, indexing.KEY_GRADIENT.keys),  # both partials
-        (of_k, indexing.locate, indexing.ROWS),  # grad_k
-        (of_k, indexing.locate, indexing.ROWS),  # grad_v
+        (of_q, by_query, forward.queries),  # out and log_sums
+        (of_q, by_query, indexing.QUERY_GRADIENT.queries),  # row_dots and grad_q
+        (of_partials if in_parts else of_k, by_key, indexing.KEY_GRADIENT.keys),
+        *[(of_k, indexing.locate, indexing.ROWS)] * (2 * in_parts),  # grad_k and grad_v
     ]
     for launch, (shape, locate, tile) in zip(launches, writes, strict=True):
         _, head_count, length = shape
@@ -77,8 +85,10 @@ def test_every_row_written_has_one_owner(batch, lengths, heads):
         for block_id in range(*launch.grid):
             entry, head, block = locate(block_id, head_count, length, tile)
             assert 0 <= block * tile < length  # A store clips a tile, but needs part of it inside.
-            rows += [(entry, head, row) for row in range(length)[block * tile :][:tile]]
-        assert_exactly_once(rows, shape)
+            first = (entry * head_count + head) * length
+            rows += range(first, first + length)[block * tile :][:tile]
+            assert 0 <= head < head_count
+        assert_exactly_once(rows, math.prod(shape))
 
 
 @each_mask

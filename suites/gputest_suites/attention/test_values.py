@@ -5,6 +5,7 @@ import torch
 
 from gputest.testing import assert_close, dtype_id, random_tensor, shape_id
 from gputest_kernels.attention import attention
+from gputest_kernels.attention.indexing import needs_partials
 from gputest_suites.attention.passes import into_guarded_outputs, through_autograd
 from gputest_suites.attention.reference import assert_attention, random_inputs
 
@@ -44,6 +45,14 @@ def test_lengths_around_tile_edges(length, causal):
 def test_unequal_lengths(lengths, causal):
     # When causal, no query sees the keys past the last query. Their partials are still due.
     inputs = small_inputs(lengths)
+    assert_attention(into_guarded_outputs(*inputs, causal), *inputs, causal)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("causal", "batch"), [(True, 43), (False, 171)], ids=["causal", "full"])
+def test_so_many_keys_that_a_block_takes_a_whole_group(causal, batch):
+    inputs = random_inputs(batch, (6, 3), (70, 200), 64, torch.bfloat16)
+    assert not needs_partials(batch, 6, 3, 200, causal)
     assert_attention(into_guarded_outputs(*inputs, causal), *inputs, causal)
 
 

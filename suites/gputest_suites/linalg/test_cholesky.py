@@ -49,7 +49,10 @@ def test_a_batch_of_4096(size, dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("factorize", "size"), [(cholesky_tile, 13), (cholesky_blocked, 35)])
+@pytest.mark.parametrize(
+    ("factorize", "size"),
+    [(cholesky_tile, 13), (cholesky_tile, 28), (cholesky_tile, 29), (cholesky_blocked, 35)],
+)
 def test_a_large_batch_that_does_not_fill_its_last_block(factorize, size):
     check(factorize, positive_definite(LARGE_BATCH + 3, size, torch.float32))
 
@@ -63,6 +66,15 @@ def test_a_matrix_that_is_not_positive_definite_spoils_only_itself(factorize, si
     a[1, 2, 2] = -1
     factors = factorize(a)
     assert factors[1, 2, 2].isnan()
+    assert_solved(factors[::2], cholesky_of(a[::2]), a[::2])
+
+
+@pytest.mark.slow
+def test_in_a_large_batch_it_spoils_only_itself_too():
+    a = positive_definite(LARGE_BATCH, 32, torch.float32)
+    a[1, 6, 6] = -1
+    factors = cholesky(a)
+    assert factors[1, 6, 6].isnan()
     assert_solved(factors[::2], cholesky_of(a[::2]), a[::2])
 
 

@@ -1,4 +1,4 @@
-"""The sum of a long f32 vector."""
+"""The sum of a long f32 vector. A backend returns the call that gives it."""
 
 import pytest
 import torch
@@ -10,20 +10,27 @@ LENGTHS = {"headline": 2**28, "16M": 2**24, "64M": 2**26}
 
 
 def cutile_sum(x):
-    return device_reduce(x)
+    return lambda: device_reduce(x)
 
 
 def torch_sum(x):
-    return torch.sum(x)
+    return lambda: torch.sum(x)
+
+
+def cub_sum(x):
+    cupy, cub = pytest.importorskip("cupy"), pytest.importorskip("cupy.cuda.cub")
+    array = cupy.from_dlpack(x)
+    return lambda: cub.device_reduce(array, cub.CUPY_CUB_SUM, reduce_axis=(0,), out_axis=())
 
 
 @pytest.mark.parametrize("length", LENGTHS.values(), ids=LENGTHS)
 def bench_sum(length, backend, benchmark):
     x = random_tensor(length, torch.float32)
-    total = backend(x)
+    add_up = backend(x)
+    total = add_up()
     if has_results():
-        exact = x.double()
+        total, exact = torch.from_dlpack(total), x.double()
         assert_close(total, exact.sum(), operation="accumulate", length=length, scale=exact.norm())
 
     benchmark.extra_info["bytes_rw"] = x.nbytes
-    benchmark(backend, x)
+    benchmark(add_up)
