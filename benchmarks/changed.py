@@ -51,10 +51,9 @@ def main() -> None:
         run("an audit, cold", *GPUTEST, "audit", "--no-sample")
         edits = list(kernel_edits(folder, options.pattern))
         run("gputest, warm", *GPUTEST, "run", *EVERYTHING)
+        shutil.rmtree(folder / ".gputest/dependencies")
         run("the first --changed, warm", *changed)
-        run("--changed with no edit", *changed)
-        run("pytest, cold", *stock)
-        whole, seconds = run("pytest, warm", *stock), []
+        seconds = []
         for file, kernel, text in random.Random(0).sample(edits, options.edits):
             original = file.read_bytes()
             shutil.copytree(folder / ".gputest", kept := Path(scratch, "state"), dirs_exist_ok=True)
@@ -62,10 +61,13 @@ def main() -> None:
             seconds.append(run(f"--changed after an edit to {kernel}", *changed))
             file.write_bytes(original)
             shutil.copytree(kept, folder / ".gputest", dirs_exist_ok=True)
-        print(f"At the median, --changed is {whole / statistics.median(seconds):.1f}x as fast.")
         for file in folder.rglob("*.py"):
             file.write_bytes(b"# A new first line.\n" + file.read_bytes())
         run("--changed after a comment atop every file", *changed)
+        run("pytest, only collecting", *PYTEST, "--collect-only")
+        run("pytest, cold", *stock)
+        ratio = run("pytest, warm", *stock) / statistics.median(seconds)
+        print(f"After the median edit, --changed is {ratio:.1f}x as fast.")
 
 
 if __name__ == "__main__":
