@@ -41,7 +41,8 @@ function placeKeeper() {
     // A short result may have moved the page. The place is the reader's until they scroll.
     if (scrollY !== leftAt) {
       const isBelowBar = (each) => each.getBoundingClientRect().bottom > innerHeight / 4;
-      anchor = [...document.querySelectorAll("main > header, main > section")].find(isBelowBar);
+      const parts = [...document.querySelectorAll("main > header, main > section")];
+      anchor = scrollY ? parts.find(isBelowBar) : null;
       top = anchor?.getBoundingClientRect().top;
     }
     change();
