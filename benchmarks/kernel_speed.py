@@ -17,15 +17,16 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-#: The least speed of each headline case on Hopper, as a multiple of torch's.
-TARGETS = {
-    "sum": 0.95,
-    "prefix_sum": 1.0,
-    "q6k": 1.3,
-    "attention_forward": 1.3,
-    "attention_backward": 0.8,
-    "cholesky": 1.0,
-}
+#: The least speed of each headline case on Hopper, as a multiple of a peer's or of the copy rate.
+TARGETS = [
+    ("sum", "copy", 1.0),
+    ("prefix_sum", "cub", 1.0),
+    ("prefix_sum", "copy", 0.8),
+    ("q6k", "copy", 0.8),
+    ("attention_forward", "cudnn", 1.0),
+    ("attention_backward", "cudnn", 0.95),
+    ("cholesky", "torch", 2.5),
+]
 UNCHANGED_RUNS = 5
 
 # A twelfth more to read, and its launches. The main pass comes to it last, when it has left the L2.
@@ -60,17 +61,18 @@ def check_targets(record: Any) -> Iterator[Check]:
     yield not others, f"every benchmark passes its check {', '.join(others)}"
     doubted = [each["nodeid"] for each in record["benchmarks"] if each["caveats"]]
     yield not doubted, f"no figure has a caveat {', '.join(doubted)}"
-    seconds = {
-        (each["name"], each["backend"]): each["seconds"]
+    rates = {
+        (each["name"], each["backend"]): each["throughput_TFps"] or each["bandwidth_GBps"]
         for each in record["benchmarks"]
         if each["case"] == "headline"
     }
-    for name, target in TARGETS.items():
-        ours, theirs = seconds.get((name, "cutile")), seconds.get((name, "torch"))
+    for name, peer, target in TARGETS:
+        ours = rates.get((name, "cutile"))
+        theirs = record["gpu_rates"]["copy_GBps"] if peer == "copy" else rates.get((name, peer))
         if ours and theirs:
-            yield theirs / ours >= target, f"{name}: {theirs / ours:.3f}x torch; target {target}x"
+            yield ours / theirs >= target, f"{name}: {ours / theirs:.3f}x {peer}; target {target}x"
         else:
-            yield False, f"{name}: not timed"
+            yield False, f"{name}: not timed beside {peer}"
 
 
 def copy_with_a_slower_sum(scratch: Path) -> tuple[Path, ...]:

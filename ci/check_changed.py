@@ -70,7 +70,8 @@ def edits_of(file: Path) -> Iterator[Edit]:
             is_kernel = any("kernel" in ast.unparse(each) for each in node.decorator_list)
             body = "a kernel" if is_kernel else "a function"
             yield with_change(f"an error in {body}", node, "body", _led_by(_RAISE, node))
-            for kind, use in _USES.items() if "launch(" in ast.unparse(node.body) else ():
+            launches = any("launch(" in ast.unparse(each) for each in node.body)
+            for kind, use in _USES.items() if launches else ():
                 yield with_change(kind, node, "body", _led_by(ast.parse(use).body[0], node))
             yield with_change("a function's name", node, "name", f"{node.name}_renamed")
             for statement in node.body:

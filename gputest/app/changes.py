@@ -36,8 +36,9 @@ _READ_NATIVELY = re.compile(
     r"(CUDA|CUBLAS|CUDNN|NVIDIA_TF32|NCCL|TORCH|PYTORCH|ATEN|TRITON|XLA|JAX|CUPY|NUMBA|OMP|MKL)_.*"
     r"|LD_PRELOAD|PYTHON(OPTIMIZE|WARNINGS|DEVMODE|UTF8)|PYTEST_(PLUGINS|DISABLE.*)|LC_ALL|TZ"
 )
+_PACKAGES = "the installed packages"
 _FOR_EVERY_CASE = (
-    *("the options", "the configuration", "the installed packages", "Python's path"),
+    *("the options", "the configuration", _PACKAGES, "Python's path"),
     *("the compiler", "the driver", "the GPU model", "a library's variable"),
 )
 #: A suite may skip by them.
@@ -124,13 +125,15 @@ class Changes:
             self._test_files.update(event.paths)
 
     def tick(self) -> None:
-        """Takes modules apart while the tests run, which learning would do after them."""
+        """Does while the tests run what learning would do after them."""
         until = time.monotonic() + _PER_TICK
         for file in self._seen.modules.keys() - self._outlined:
-            self._outlines.digests_of(file)
+            self._outlines.graph_of(file)
             self._outlined.add(file)
             if time.monotonic() > until:
                 return
+        if self._outlined and self._plan.tracks:
+            self._facts.digest(fact(Kind.CONDITION, _PACKAGES))
 
     def _judge(self) -> tuple[Dependencies, dict[str, str]]:
         stored, digest = self._store.read(), self._facts.digest

@@ -28,6 +28,7 @@ class Outlines:
         self._version = digest_of(b"".join(map(Path.read_bytes, makers)) + sys.version.encode())
         self._file = folder / "outlines.json"
         self._entries: dict[str, _Entry] = {}
+        self._graphs: dict[str, Graph] = {}
         self._has_news = False
         with swallow(OSError, msgspec.DecodeError):
             stored = msgspec.json.decode(self._file.read_bytes(), type=dict[str, dict[str, _Entry]])
@@ -51,8 +52,11 @@ class Outlines:
         return entry.digests if entry else None
 
     def graph_of(self, path: str) -> Graph:
-        entry = self._entry_of(path)
-        return msgspec.json.decode(entry.graph, type=Graph) if entry else Graph()
+        if (entry := self._entry_of(path)) is None:
+            return Graph()
+        if (key := digest_of(bytes(entry.graph))) not in self._graphs:
+            self._graphs[key] = msgspec.json.decode(entry.graph, type=Graph)
+        return self._graphs[key]
 
     def save(self) -> None:
         if self._has_news and self._file.parents[1].is_dir():  # `list` makes no state folder.
