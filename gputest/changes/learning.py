@@ -5,6 +5,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 
 from gputest.changes import outline
 from gputest.changes.closure import Closure, Depth, Reached, reads_without_running
@@ -207,6 +208,8 @@ class Learner:
         elif did in (Did.STARTED, Did.ASKED):
             if did is Did.STARTED:
                 yield from (fact(Kind.TREE, "all"), fact(Kind.VARIABLE, "*"))
+            elif os.sep in what and Path(what).absolute().is_relative_to(self._places.checkout):
+                yield fact(Kind.TREE, "native")  # It may load the project's libraries.
             if what not in ("", sys.executable):
                 is_path = os.path.isabs(what)
                 yield fact(Kind.PROGRAM, self._name_of(what) if is_path else what)

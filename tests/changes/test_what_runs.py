@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from launches import KERNEL
+from selections import selected, selected_after
 
 FILES = {
     "lib/__init__.py": "from lib.values import LIMIT as ALIASED\nfrom lib.starred import *",
@@ -159,21 +160,6 @@ def learnt(project):
     return project
 
 
-def selected(project, *args, **options):
-    return {name.removeprefix("test_") for name in project.listed("--changed", *args, **options)}
-
-
-def selected_after(project, file, old, new):
-    path = project.path / file
-    before = path.read_text() if path.exists() else None
-    assert old in (before or "")
-    path.write_text(before.replace(old, new) if before else new)
-    try:
-        return selected(project)
-    finally:
-        path.unlink() if before is None else path.write_text(before)
-
-
 def test_an_edit_runs_what_it_affects_until_that_passes(learnt):
     ran = learnt.run("--changed").expect(0)
     assert ran.record["deselected"] == {"unchanged": COUNT} and "All is unchanged" in ran.output
@@ -234,51 +220,6 @@ def test_a_dispatcher_does_not_tie_its_operations_together(project):
         def test_second(): assert operations.dispatch("second") == operations.second()
     """).run("--changed").expect(0)
     assert selected_after(project, "operations.py", "return 2", "return 3") == {"second"}
-
-
-@pytest.mark.slow_tier
-def test_a_file_that_one_test_writes_ties_its_readers_to_the_writer(project):
-    project.write("values.py", "def one(): return '1'\ndef more(): return ''").tests("""
-        import values
-
-        @pytest.fixture(scope="session")
-        def folder(tmp_path_factory): return tmp_path_factory.mktemp("shared")
-
-        def test_writes(folder):
-            (folder / "part").write_text(values.one())
-            (folder / "part").rename(folder / "whole")
-            with open("kept.txt", "w") as file: file.write(values.one())
-        def test_appends(folder):
-            with open(folder / "whole", "a") as file: file.write(values.more())
-        def test_reads(folder): assert (folder / "whole").read_text() == "1"
-        def test_reads_kept(): assert open("kept.txt").read() == "1"
-        def test_own(folder):
-            (folder / "own").write_text("1")
-            assert (folder / "own").read_text() == "1"
-    """).run("--changed", "-n1").expect(0, passed=5)
-    assert selected_after(project, "values.py", "'1'", "'2'") == {"writes", "reads", "reads_kept"}
-    assert selected_after(project, "values.py", "''", "'2'") == {"appends", "reads"}
-    # Alone, it finds what an earlier run has left.
-    project.write("test_k.py", project.read("test_k.py").replace('read() == "1"', "read()"))
-    project.run("--changed", "-n1").expect(0, passed=1)
-    listing = project.command("list", "--changed").expect(0).output
-    assert "test_reads_kept  (it reads kept.txt, which a test writes)" in listing
-
-
-@pytest.mark.slow_tier
-def test_a_native_program_that_is_asked_its_version_reads_nothing_of_the_project(project):
-    project.write("tool", "#!/bin/sh\n. ./library.sh").write("library.sh", "true")
-    (project.path / "tool").chmod(0o755)
-    shutil.copy(shutil.which("true"), native := project.path.parent / "native")
-    project.tests(f"""
-        import subprocess
-        subprocess.check_call([{str(native)!r}, "--version"])
-        def test_script(): subprocess.check_call(["./tool", "--version"])
-        def test_other(): pass
-    """).run("--changed").expect(0, passed=2)
-    assert selected_after(project, "library.sh", "true", "false") == {"script"}
-    native.write_bytes(native.read_bytes() + b"rebuilt")
-    assert selected(project) == {"script", "other"}
 
 
 @pytest.mark.slow_tier
@@ -350,27 +291,6 @@ def test_what_is_not_good_or_not_seen_runs_again(project):
     (project.path / "ok").unlink()
     project.run("-k", "chance").expect(1)
     assert "fails_by_chance" in selected(project, "--sample-seed=1")
-
-
-@pytest.mark.slow_tier
-def test_native_sources_count_for_a_library_and_no_value_is_stored(project, cold_start):
-    project.write("one.h", "#define N 1").write(
-        "one.c", '#include "one.h"\nint one() { return N; }'
-    )
-    project.execute(["cc", "-shared", "-o", "one.so", "one.c"]).expect(0)
-    project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--token')")
-    project.tests("""
-        import ctypes
-        def test_native(): assert ctypes.CDLL("./one.so").one() == 1
-        def test_secret(): assert os.environ["MY_TOKEN"]
-    """).env["MY_TOKEN"] = "hunter2"
-    project.run("--changed", "--token=swordfish").expect(0)
-    stored = b"".join(each.read_bytes() for each in project.path.glob(".gputest/**/*.json"))
-    assert b"hunter2" not in stored and b"swordfish" not in stored
-    assert selected(project.write("one.h", "#define N 2"), "--token=swordfish") == {"native"}
-    assert len(selected(project, "--token=other")) == 2
-    project.env["XDG_STATE_HOME"] += "-of-another-machine"
-    assert len(selected(project, "--token=swordfish")) == 2
 
 
 @pytest.mark.slow_tier
