@@ -50,11 +50,12 @@ def learn_from(
     else:  # This machine's history is no part of the run.
         failures.update(record.open_failures, record)
     ledger = Ledger(StateFolder(config.root), warn)
+    ended = min(map(ended_at, runs))  # First, since the clock caps it, and the ledger's dates too.
     ledger.learn(telling)
     _keep_dependencies(record, config)
     # A shard has seen only its part, so the debt waits for the merge.
     if record.shard is None and all(run.command == Command.AUDIT for run in runs):
-        add_debt(record, config, ledger, now=min(map(ended_at, runs)))
+        add_debt(record, config, ledger, now=ended)
 
 
 def _keep_dependencies(record: Record, config: Config) -> None:

@@ -4,9 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gputest.app.history_update import add_debt
+from gputest.app.history_update import add_debt, learn_from
 from gputest.config import Config
 from gputest.history import ledger
+from gputest.history.memory import History
 from gputest.records.findings import Saving
 from gputest.records.model import Outcome, Record, Result
 from gputest.records.options import Options
@@ -122,3 +123,10 @@ def test_its_size_is_bounded_whatever_the_ids(tmp_path, monkeypatch):
     kept = cases.entries("no GPU")
     assert len(kept) == 300 and {nodeid[8:10] for nodeid in kept} == {"37", "38", "39"}
     assert sizes[-1] <= 1.5 * sizes[5]
+
+
+def test_an_audit_from_a_clock_that_is_ahead_is_not_stale_at_once(tmp_path):
+    audit = record_of(results(a="passed"), command="audit", options=Options(max_age=0))
+    audit.started = (datetime.now(UTC) + timedelta(1)).isoformat()
+    learn_from(audit, Config(tmp_path), History(StateFolder(tmp_path), pytest.fail))
+    assert not audit.debt.is_owed
