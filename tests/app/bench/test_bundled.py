@@ -19,6 +19,7 @@ def test_every_row_compiles_for_hopper_and_blackwell_and_has_its_peers(bench):
         **{f"bench_{row}[headline-cutile]": "compiled" for row in ROWS},
         **{f"bench_{row}[headline-torch]": "skipped" for row in ROWS},
         **{f"bench_{row}[headline-cudnn]": "skipped" for row in ROWS if "attention" in row},
+        **{f"bench_{row}[headline-cub]": "skipped" for row in ROWS if "sum" in row},
     }
     assert ran.record["deselected"] == {"filter": 2 * len(ran.outcomes)}
 
