@@ -171,6 +171,7 @@ ROTATING = """
 @pytest.mark.sample(n=1)
 @pytest.mark.parametrize("n", range(8))
 def test_case(n):
+    time.sleep(0.3)  # The longest goes to the first shard.
     where = "gpu" if "FAKE_GPUS" in os.environ else "cpu"
     assert f"{where} test_case[{n}]" != open("broken").read()
 
