@@ -234,7 +234,7 @@ def silence(config: pytest.Config, hooks: Collection[str]) -> None:
 
 def skip_own_header(config: pytest.Config) -> None:
     """The reporter reads every plugin's metadata for it."""
-    hook: Any = config.hook.pytest_report_header
+    hook: Any = config.pluginmanager.hook.pytest_report_header
     for each in hook.get_hookimpls():
         if each.plugin is config.pluginmanager.get_plugin("terminalreporter"):
             each.function = lambda *_: []
