@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from gputest.app import shards
 from gputest.app.history_update import past_on
@@ -26,7 +25,7 @@ from gputest.records.failures import open_in
 from gputest.records.model import Command, GpuEntry, Mode, Record
 from gputest.records.options import Options
 from gputest.records.picks import Autotune, pins_in
-from gputest.records.state import StateFolder, new_run_id
+from gputest.records.state import StateFolder, new_run_id, starting_now
 from gputest.requirements import OLDEST, is_older
 from gputest.runner.server.preload import (
     first_sources,
@@ -221,7 +220,7 @@ def _empty_record(plan: Plan, request: Request, targets: Targets, timeout: float
     _check_versions(versions := versions_of(machine))
     threads = {name: held for name, held in plan.variables.items() if name == provenance.THREADS}
     return Record(
-        started=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        started=starting_now(),
         seed=plan.seed,
         lane=plan.lane.name,
         arch=list(map(str, machine.archs)),

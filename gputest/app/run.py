@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,7 +27,12 @@ from gputest.records.builder import RecordBuilder
 from gputest.records.codec import encode, peek
 from gputest.records.model import Command, Objection, Problem, ProblemKind, Record
 from gputest.records.provenance import current_commit
-from gputest.records.state import StateFolder, refuse_to_overwrite_record, replace_file
+from gputest.records.state import (
+    StateFolder,
+    refuse_to_overwrite_record,
+    replace_file,
+    starting_now,
+)
 from gputest.records.verdict import decide
 from gputest.records.writer import RecordWriter
 from gputest.reports import github, listing, summary
@@ -102,7 +106,7 @@ class Run:
     def begin_now(self) -> None:
         """For one that was prepared ahead."""
         self.plan, self._began_ns = replace(self.plan, began=time.monotonic()), time.time_ns()
-        self.record.started = datetime.now(UTC).isoformat(timespec="milliseconds")
+        self.record.started = starting_now()
         self.record.commit = current_commit(self.config.root)
 
     def tick(self) -> None:

@@ -19,6 +19,11 @@ RECORDS_KEPT = 50
 _given: set[str] = set()
 
 
+def starting_now() -> str:
+    """With milliseconds, since quick runs are ordered by it."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
 def new_run_id() -> str:
     """Unique, and sorts by time."""
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{secrets.token_hex(2)}"

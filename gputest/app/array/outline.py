@@ -1,7 +1,5 @@
 """What the submitting machine decides for a Slurm array. It collects nothing, and needs no GPU."""
 
-from datetime import UTC, datetime
-
 from gputest.app.planner import choose_lane, choose_seed
 from gputest.app.request import Request
 from gputest.app.targets import Targets, paths_in
@@ -14,7 +12,7 @@ from gputest.records.failures import SEED_FOR_TASKS
 from gputest.records.findings import OpenFailures
 from gputest.records.model import Command, Outcome, Record, Result
 from gputest.records.options import Options
-from gputest.records.state import StateFolder, new_run_id
+from gputest.records.state import StateFolder, new_run_id, starting_now
 from gputest.selection.cases import LeftOut
 
 
@@ -27,7 +25,7 @@ def outline_of(
     return Record(
         id=new_run_id(),
         command=command,
-        started=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        started=starting_now(),
         seed=seed,
         seed_source=seed_source,
         lane=lane.name,
