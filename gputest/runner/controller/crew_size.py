@@ -1,10 +1,11 @@
 """How many workers `-n auto` starts: as many as pay for themselves, within what the machine has."""
 
-import itertools
 import math
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
-from gputest.history.warm_ups import less_first_costs
+from gputest.history.warm_ups import TimedTest, less_first_costs
+from gputest.nodeids import file_of
 
 #: What each further worker adds to a run's start. CUDA makes contexts one after another.
 _SECONDS_PER_WORKER = 0.25
@@ -25,28 +26,36 @@ def first_guess(seconds_before: float | None, test_files: int) -> int:
 class Growth:
     """Corrects a guess that was too low, as when the cache has turned out cold."""
 
-    def __init__(self, tests: int, start_up: float) -> None:
-        self._tests = tests
+    def __init__(self, nodeids: Iterable[str], start_up: float) -> None:
         self._start_up = start_up
-        self._done = 0
-        self._spent = 0.0
+        self._tests = Counter(map(file_of, nodeids))
+        self._done = Counter[str]()
+        self._spent: dict[str, float] = defaultdict(float)
         self._warm_workers: set[str | None] = set()
 
-    def note(self, worker: str | None, seconds: float) -> None:
-        self._done += 1
-        self._spent += self._telling(worker, seconds)
-        self._warm_workers.add(worker)
+    def note(self, test: TimedTest) -> None:
+        self._done[file_of(test.nodeid)] += 1
+        self._spent[file_of(test.nodeid)] += self._telling(test)
+        self._warm_workers.add(test.worker)
 
-    def _telling(self, worker: str | None, seconds: float) -> float:
-        return seconds if worker in self._warm_workers else less_first_costs(seconds)
+    def _telling(self, test: TimedTest) -> float:
+        return test.seconds if test.worker in self._warm_workers else less_first_costs(test.seconds)
 
-    def wanted(self, workers: int, under_way: Mapping[str, float]) -> int:
-        begun = self._done + len(under_way)
-        spent = self._spent + sum(itertools.starmap(self._telling, under_way.items()))
+    def wanted(self, workers: int, under_way: Iterable[TimedTest]) -> int:
+        begun, spent = self._done.copy(), defaultdict(float, self._spent)
+        for test in under_way:
+            begun[file_of(test.nodeid)] += 1
+            spent[file_of(test.nodeid)] += self._telling(test)
+        total = sum(spent.values())
         # Early figures run high, for what each worker does only once.
-        if not begun or spent < workers * self._start_up:
+        if not begun or total < workers * self._start_up:
             return workers
-        left = spent / begun * (self._tests - begun)
+        # File by file, or many quick tests would hide a few slow ones.
+        usual = total / begun.total()
+        left = sum(
+            count * (spent[file] / begun[file] if begun[file] else usual)
+            for file, count in (self._tests - begun).items()
+        )
         if left / workers <= self._start_up:  # A new worker would come too late.
             return workers
         return max(workers, workers_for(left))

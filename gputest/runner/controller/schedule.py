@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gputest.history.timings import Timings
+from gputest.history.warm_ups import TimedTest
 from gputest.plan import Plan
 from gputest.records import events
 from gputest.records.model import Result
@@ -42,21 +43,23 @@ class Schedule:
             units = units_of(tests, placement.demand_of)
             self._scheduler = Scheduler(units, timings, crew.size, first)
         crew.scheduler = self._scheduler
-        self._growth = Growth(len(tests), start_up)
+        self._growth = Growth((test.id for test in tests), start_up)
 
     def grow(self, now: float) -> bool:
         """Returns whether the crew is to have more workers."""
         crew, before = self._crew, self._crew.size
-        under_way = {
-            name: now - each.running.since for name, each in crew.live.items() if each.running
-        }
-        crew.size = max(
-            before, min(self._growth.wanted(before, under_way), self._placement.workers)
+        if before >= self._placement.workers:
+            return False
+        under_way = (
+            TimedTest(each.running.began.nodeid, name, now - each.running.since)
+            for name, each in crew.live.items()
+            if each.running
         )
+        crew.size = min(self._growth.wanted(before, under_way), self._placement.workers)
         return crew.size > before
 
     def note(self, result: Result) -> None:
-        self._growth.note(result.worker, result.duration)
+        self._growth.note(TimedTest(result.nodeid, result.worker, result.duration))
         self._scheduler.note(result)
         if self._pacer is not None:
             self._pacer.note(result)

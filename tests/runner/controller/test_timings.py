@@ -2,6 +2,7 @@
 
 import heapq
 import json
+import math
 import os
 
 import pytest
@@ -82,6 +83,14 @@ def most_at_once(spans):
 )
 def test_few_heavy_tests_run_at_once_and_any_number_of_compiles(table, ordinary, at_once):
     assert most_at_once(simulate([4.0] * 12, ordinary, 16, table)) == at_once
+
+
+@pytest.mark.parametrize("ordinary", [60, 120, 180])
+def test_heavy_tests_that_are_much_of_the_work_are_not_left_for_the_end(ordinary):
+    spans = simulate([6.0] * 13, ordinary, 16)
+    evenly = (6.0 * 13 + ordinary) / 16
+    assert max(end for _, end in spans) <= 6.0 * math.ceil(evenly / 6.0)
+    assert most_at_once(spans) < 13
 
 
 @pytest.mark.parametrize("table", ["fixtures", "warm_ups"])
@@ -180,12 +189,23 @@ def test_one_worker_keeps_the_order_of_collection_whatever_the_timings(project):
 
 
 def test_what_a_worker_pays_once_asks_for_no_more_workers():
-    growth, workers = crew_size.Growth(tests=1000, start_up=0.5), ["gw0", "gw1"]
-    assert growth.wanted(2, dict.fromkeys(workers, 1.5)) == 2
-    for worker in workers:
-        growth.note(worker, 1.5)
-    assert growth.wanted(2, dict.fromkeys(workers, 0.1)) == 2
-    assert growth.wanted(2, dict.fromkeys(workers, 1.5)) > 2
+    def both_took(seconds):
+        return [TimedTest("a::t", worker, seconds) for worker in ("gw0", "gw1")]
+
+    growth = crew_size.Growth(["a::t"] * 1000, start_up=0.5)
+    assert growth.wanted(2, both_took(1.5)) == 2
+    for test in both_took(1.5):
+        growth.note(test)
+    assert growth.wanted(2, both_took(0.1)) == 2
+    assert growth.wanted(2, both_took(1.5)) > 2
+
+
+@pytest.mark.parametrize(("file", "grows"), [("slow", True), ("quick", False)])
+def test_many_quick_tests_do_not_hide_a_file_of_slow_ones(file, grows):
+    growth = crew_size.Growth(["quick::t"] * 501 + [f"{file}::t"] * 20, start_up=10)
+    for _ in range(500):
+        growth.note(TimedTest("quick::t", "gw0", 0.1))
+    assert (growth.wanted(2, [TimedTest(f"{file}::t", "gw0", 10)]) > 2) == grows
 
 
 @pytest.mark.skipif(available_cores() < 2, reason="needs two cores")

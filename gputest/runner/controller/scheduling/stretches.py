@@ -1,5 +1,6 @@
 """The units of one demand, in stretches of neighbours that each go through one worker."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,9 @@ class Stretches:
         #: By worker: the early stretch that it is in, and the one that it then returns to.
         self._detours: dict[str, _Stretch] = {}
         self._owned: dict[str, _Stretch] = {}
+        #: What is not heavy and has not been handed out, as it was expected at the start.
+        self._light: dict[Unit, float] = {}
+        self._light_seconds = 0.0
 
     def fill(self, units: Sequence[Unit]) -> None:
         """Long units go early, and so does each file that costs a worker much to enter."""
@@ -57,6 +61,9 @@ class Stretches:
         for stretch in sorted(early, key=lambda each: each.recorded):
             (self._heavy if stretch.is_heavy else self._long).append(stretch)
         self._unowned = [_Stretch(deque(ordinary))] if ordinary else []
+        light = (unit for each in self._long + self._unowned for unit in each.units)
+        self._light = {unit: self._expect.of(unit) for unit in light}
+        self._light_seconds = sum(self._light.values())
 
     def __bool__(self) -> bool:
         waiting = self._urgent or self._long or self._heavy or self._unowned
@@ -73,12 +80,15 @@ class Stretches:
 
     def take(self, worker: str) -> Unit | None:
         """None if what is left is done sooner without this worker."""
+        if unit := self._next_for(worker):
+            self._light_seconds -= self._light.pop(unit, 0.0)
+        return unit
+
+    def _next_for(self, worker: str) -> Unit | None:
         if (detour := self._detours.get(worker)) and detour.units:
             return detour.units.popleft()
         self._detours.pop(worker, None)
-        heavy = sum(each.is_heavy for each in self._detours.values())
-        has_room = heavy < max(1, self._workers // _WORKERS_PER_HEAVY_TEST)
-        ready = [self._long, self._heavy] if has_room else [self._long]
+        ready = [self._long, self._heavy] if self._has_room_for_heavy() else [self._long]
         longest = max(filter(None, ready), key=lambda each: each[-1].recorded, default=None)
         if not (self._urgent or longest) and (unit := self._take_ordinary(worker)):
             return unit
@@ -86,6 +96,16 @@ class Stretches:
             return None
         detour = self._detours[worker] = waiting.pop()
         return detour.units.popleft()
+
+    def _has_room_for_heavy(self) -> bool:
+        """The cap gives way to their share of what is left, or they would all run at the end."""
+        if not self._heavy:
+            return False
+        begun = [each for each in self._detours.values() if each.is_heavy]
+        seconds = sum(each.recorded for each in begun + self._heavy)
+        share = seconds / (seconds + self._light_seconds)
+        cap = self._workers // _WORKERS_PER_HEAVY_TEST
+        return len(begun) < max(cap, math.ceil(share * self._workers))
 
     def _take_ordinary(self, worker: str) -> Unit | None:
         own = self._owned.get(worker)
