@@ -84,7 +84,7 @@ class Learner:
         self._test_files = test_files
         self._name_of = functools.cache(places.name_of)
         self._places = places
-        self._graph_of = functools.cache(outlines.graph_of)
+        self._graph_of = outlines.graph_of
         self._closure = Closure(seen.modules, self._graph_of)
         #: What has run below a function, and below the lines that store in a name.
         self._below: dict[UnitKey, set[Atom]] = defaultdict(set)

@@ -52,11 +52,11 @@ class Outlines:
         return entry.digests if entry else None
 
     def graph_of(self, path: str) -> Graph:
-        if (entry := self._entry_of(path)) is None:
-            return Graph()
-        if (key := digest_of(bytes(entry.graph))) not in self._graphs:
-            self._graphs[key] = msgspec.json.decode(entry.graph, type=Graph)
-        return self._graphs[key]
+        """As the file was when first asked for. A run learns nothing from one that it saw edited."""
+        if path not in self._graphs:
+            entry = self._entry_of(path)
+            self._graphs[path] = msgspec.json.decode(entry.graph, type=Graph) if entry else Graph()
+        return self._graphs[path]
 
     def save(self) -> None:
         if self._has_news and self._file.parents[1].is_dir():  # `list` makes no state folder.
