@@ -65,8 +65,9 @@ def test_full_size(variant, size):
 
 
 @each_variant
-def test_unit_vectors_recover_each_weight_exactly(variant):
-    k, n = 768, 70
+@pytest.mark.parametrize("k", [256, pytest.param(768, marks=pytest.mark.slow)])
+def test_unit_vectors_recover_each_weight_exactly(variant, k):
+    n = 70
     weights = random_weights(n, k)
     # The extremes: codes 0 and 63, scales -128 and 127, the largest and a subnormal factor.
     blocks = weights.view(n, -1, BLOCK_BYTES)
