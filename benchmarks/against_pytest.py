@@ -24,8 +24,11 @@ STATES = {
 
 
 class Comparison:
-    def __init__(self, suite: Path, scratch: Path, workers: int, args: list[str]) -> None:
+    def __init__(
+        self, suite: Path, scratch: Path, workers: int, args: list[str], export: Path | None
+    ) -> None:
         self._suite, self._scratch, self._workers, self._args = suite, scratch, workers, args
+        self._export = export and export.absolute()
         self._theirs, self._ours = self._copy("pytest"), self._copy("gputest")
         self._stock_cold: Timed | None = None
         self._numbers = itertools.count(1)
@@ -57,6 +60,9 @@ class Comparison:
 
     def _compiled_copy(self) -> Path:
         folder = self._copy(f"compiled-{next(self._numbers)}")
+        if self._export:
+            timed([*GPUTEST, "cache", "import", str(self._export)], folder, junit=False)
+            return folder
         archs = [f"--arch={arch}" for arch in {gpu.arch for gpu in detect_devices().gpus}]
         command = [*GPUTEST, "compile", *EVERYTHING, *archs, *self._args]
         took = timed(command, folder, CUDA_VISIBLE_DEVICES="").seconds
@@ -111,6 +117,7 @@ def main() -> int:
     parser.add_argument("--states", default="warm,moved,compiled", help="those after the cold run")
     parser.add_argument("--small", metavar="FILE", help="also time this file alone")
     parser.add_argument("--stock-with", metavar="NAME=VALUE", help="also time pytest with this set")
+    parser.add_argument("--export", type=Path, help="for `compiled`: another machine's cache")
     parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it")
     parser.add_argument("args", nargs="*", help="for pytest, after --")
     options = parser.parse_intermixed_args()
@@ -119,7 +126,9 @@ def main() -> int:
         parser.error(f"no state {unknown.pop()}; choose from {', '.join(STATES)}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).absolute()
-        comparison = Comparison(options.suite, folder, options.workers, options.args)
+        comparison = Comparison(
+            options.suite, folder, options.workers, options.args, options.export
+        )
         for state in states:
             comparison.measure(state)
             if options.small and state == "cold":

@@ -1,4 +1,4 @@
-"""Times `--changed` after edits to a suite's kernels, against warm stock pytest on all of it.
+"""Times `--changed` and `watch` after edits to a suite's kernels, against warm stock pytest.
 
 python benchmarks/changed.py SUITE --in 'src/**/*.py' -- tests
 """
@@ -10,23 +10,81 @@ import os
 import random
 import shutil
 import statistics
+import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from timing import EVERYTHING, GPUTEST, PYTEST, timed
+import psutil
+
+from timing import EVERYTHING, GPUTEST, PYTEST, caches_for, read_until, timed, wait_until_idle
+
+#: A file, a kernel in it, and the file's new text.
+Edit = tuple[Path, str, str]
+_CHANGED = [*GPUTEST, "run", "--changed", *EVERYTHING]
 
 
-def kernel_edits(folder: Path, pattern: str) -> Iterator[tuple[Path, str, str]]:
-    """A file, a kernel that some case launched, and the text with a new statement in its body."""
-    record = json.loads(max((folder / ".gputest/runs").glob("*.json")).read_text())
-    for file in sorted(folder.glob(pattern)):
-        tree = ast.parse(file.read_bytes())
-        for node in [each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)]:
-            if record["kernels"].get(f"{file.relative_to(folder)}:{node.lineno}: {node.name}"):
-                node.body.insert(at := len(node.body) - 1 or 1, ast.parse("edited = 1").body[0])
-                yield file, node.name, ast.unparse(tree)
-                del node.body[at]
+class Trial:
+    def __init__(self, folder: Path, args: list[str]) -> None:
+        self._folder, self._args = folder, args
+
+    def run(self, what: str, *command: str) -> float:
+        took = timed([*command, *self._args], self._folder)
+        print(f"{what}: {took.seconds:.1f} s, {len(took.outcomes)} cases", flush=True)
+        return took.seconds
+
+    def _last_record(self) -> Any:
+        return json.loads(max((self._folder / ".gputest/runs").glob("*.json")).read_text())
+
+    def kernel_edits(self, pattern: str) -> Iterator[Edit]:
+        """A new statement in each kernel that the last audit launched."""
+        launched = self._last_record()["kernels"]
+        for file in sorted(self._folder.glob(pattern)):
+            tree = ast.parse(file.read_bytes())
+            for node in [each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)]:
+                if launched.get(f"{file.relative_to(self._folder)}:{node.lineno}: {node.name}"):
+                    at = len(node.body) - 1 or 1
+                    node.body.insert(at, ast.parse("edited = 1").body[0])
+                    yield file, node.name, ast.unparse(tree)
+                    del node.body[at]
+
+    def after(self, edit: Edit) -> tuple[float, list[str]]:
+        """The seconds and the cases of `--changed`. It leaves all as it was."""
+        (file, kernel, text), state = edit, self._folder / ".gputest"
+        original = file.read_bytes()
+        with tempfile.TemporaryDirectory() as kept:
+            shutil.copytree(state, kept, dirs_exist_ok=True)
+            file.write_text(text, encoding="utf-8")
+            seconds = self.run(f"--changed after an edit to {kernel}", *_CHANGED)
+            nodeids = [each["nodeid"] for each in self._last_record()["tests"]]
+            file.write_bytes(original)
+            shutil.copytree(kept, state, dirs_exist_ok=True)
+        return seconds, nodeids
+
+    def watched(self, edits: list[Edit]) -> Iterator[float]:
+        """From saving each edit to the end of its round."""
+        with subprocess.Popen(
+            [*GPUTEST, "watch", *EVERYTHING, *self._args],
+            cwd=self._folder,
+            env=os.environ | caches_for(self._folder),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as watch:
+            assert watch.stdout
+            read_until(watch.stdout, "Watching.")
+            for file, kernel, text in edits:
+                wait_until_idle(psutil.Process(watch.pid))
+                began = time.perf_counter()
+                file.write_text(text, encoding="utf-8")
+                read_until(watch.stdout, "Watching.")
+                seconds, cases = time.perf_counter() - began, len(self._last_record()["tests"])
+                print(f"watch after an edit to {kernel}: {seconds:.1f} s, {cases} cases")
+                yield seconds
+            watch.terminate()
+            watch.communicate()
 
 
 def main() -> None:
@@ -34,40 +92,33 @@ def main() -> None:
     parser.add_argument("suite", type=Path, help="the folder that pytest is run in")
     parser.add_argument("--in", dest="pattern", required=True, help="the files with the kernels")
     parser.add_argument("--edits", type=int, default=5)
-    parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it")
+    parser.add_argument("--preload", metavar="A,B", help="these modules for `watch`")
+    parser.add_argument("--keep", type=Path, help="work in this folder, and leave it")
     parser.add_argument("args", nargs="*", help="for pytest, after --")
     options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).absolute() / "suite"
         shutil.copytree(options.suite, folder, ignore=shutil.ignore_patterns(".*", "__pycache__"))
-
-        def run(what: str, *command: str) -> float:
-            took = timed([*command, *options.args], folder)
-            print(f"{what}: {took.seconds:.1f} s, {len(took.outcomes)} cases", flush=True)
-            return took.seconds
-
-        changed = [*GPUTEST, "run", "--changed", *EVERYTHING]
-        stock = [*PYTEST, f"-n{os.cpu_count()}", "--dist=worksteal"]
-        run("an audit, cold", *GPUTEST, "audit", "--no-sample")
-        edits = list(kernel_edits(folder, options.pattern))
-        run("gputest, warm", *GPUTEST, "run", *EVERYTHING)
+        trial = Trial(folder, options.args)
+        trial.run("an audit", *GPUTEST, "audit", "--no-sample")
+        edits = random.Random(0).sample(list(trial.kernel_edits(options.pattern)), options.edits)
+        trial.run("gputest, warm", *GPUTEST, "run", *EVERYTHING)
         shutil.rmtree(folder / ".gputest/dependencies")
-        run("the first --changed, warm", *changed)
-        seconds = []
-        for file, kernel, text in random.Random(0).sample(edits, options.edits):
-            original = file.read_bytes()
-            shutil.copytree(folder / ".gputest", kept := Path(scratch, "state"), dirs_exist_ok=True)
-            file.write_text(text, encoding="utf-8")
-            seconds.append(run(f"--changed after an edit to {kernel}", *changed))
-            file.write_bytes(original)
-            shutil.copytree(kept, folder / ".gputest", dirs_exist_ok=True)
+        trial.run("the first --changed, warm", *_CHANGED)
+        changed, nodeids = sorted(map(trial.after, edits))[len(edits) // 2]
+        Trial(folder, nodeids).run("pytest, given only the median edit's cases", *PYTEST)
+        stock = [*PYTEST, f"-n{os.cpu_count()}", "--dist=worksteal"]
+        trial.run("pytest, cold", *stock)
+        warm = trial.run("pytest, warm", *stock)
+        print(f"After the median edit, --changed is {warm / changed:.1f}x as fast.")
         for file in folder.rglob("*.py"):
             file.write_bytes(b"# A new first line.\n" + file.read_bytes())
-        run("--changed after a comment atop every file", *changed)
-        run("pytest, only collecting", *PYTEST, "--collect-only")
-        run("pytest, cold", *stock)
-        ratio = run("pytest, warm", *stock) / statistics.median(seconds)
-        print(f"After the median edit, --changed is {ratio:.1f}x as fast.")
+        trial.run("--changed after a comment atop every file", *_CHANGED)
+        if options.preload:
+            setting = f"preload = {json.dumps(options.preload.split(','))}"
+            (folder / "gputest.toml").write_text(setting, encoding="utf-8")
+        watched = statistics.median(trial.watched(edits))
+        print(f"After the median edit, watch is {warm / watched:.1f}x as fast.")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,10 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
+
+import psutil
 
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
 GPUTEST = [sys.executable, "-m", "gputest"]
@@ -28,16 +31,37 @@ class Timed:
     outcomes: dict[str, set[str]]
 
 
+def caches_for(folder: Path) -> dict[str, str]:
+    """They are in its parent, so that a sibling folder shares them."""
+    return {variable: str(folder.parent / name) for variable, name in _CACHES.items()}
+
+
+def read_until(output: IO[str], *words: str) -> None:
+    for line in output:
+        if any(word in line for word in words):
+            return
+    sys.exit("gputest watch has ended.")
+
+
+def wait_until_idle(command: psutil.Process) -> None:
+    calm = 0
+    while calm < 10:
+        time.sleep(0.02)
+        try:
+            states = {each.status() for each in [command, *command.children(recursive=True)]}
+        except psutil.NoSuchProcess:
+            states = set()
+        calm = calm + 1 if states - {psutil.STATUS_ZOMBIE} == {psutil.STATUS_SLEEPING} else 0
+
+
 def timed(command: list[str], folder: Path, junit: bool = True, **variables: str) -> Timed:
-    """The caches are those of `folder`'s parent, so that a sibling folder shares them."""
     report = folder.parent / "junit.xml"
     report.unlink(missing_ok=True)
-    caches = {variable: str(folder.parent / name) for variable, name in _CACHES.items()}
     start = time.perf_counter()
     done = subprocess.run(
         [*command, *([f"--junitxml={report}"] if junit else [])],
         cwd=folder,
-        env=os.environ | caches | variables,
+        env=os.environ | caches_for(folder) | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

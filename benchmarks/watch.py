@@ -11,11 +11,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import IO
 
 import psutil
 
-from timing import GPUTEST
+from timing import GPUTEST, read_until, wait_until_idle
 
 EXAMPLE = Path(__file__).parents[1] / "docs/example"
 _VERDICTS = ("PASSED", "FAILED", "INTERPRETED")
@@ -23,24 +22,6 @@ _VERDICTS = ("PASSED", "FAILED", "INTERPRETED")
 _LASTING = 3
 _WARM_UP = 5
 _MOST_GROWTH = 1.05
-
-
-def read_until(output: IO[str], *words: str) -> None:
-    for line in output:
-        if any(word in line for word in words):
-            return
-    sys.exit("gputest watch has ended.")
-
-
-def wait_until_idle(command: psutil.Process) -> None:
-    calm = 0
-    while calm < 10:
-        time.sleep(0.02)
-        try:
-            states = {each.status() for each in [command, *command.children(recursive=True)]}
-        except psutil.NoSuchProcess:
-            states = set()
-        calm = calm + 1 if states - {psutil.STATUS_ZOMBIE} == {psutil.STATUS_SLEEPING} else 0
 
 
 def footprint(command: psutil.Process) -> tuple[int, int]:
