@@ -52,7 +52,7 @@ class Outlines:
         return entry.digests if entry else None
 
     def graph_of(self, path: str) -> Graph:
-        """As the file was when first asked for. A run learns nothing from one that it saw edited."""
+        """As the file was when first asked for. A run learns nothing from an edited one."""
         if path not in self._graphs:
             entry = self._entry_of(path)
             self._graphs[path] = msgspec.json.decode(entry.graph, type=Graph) if entry else Graph()

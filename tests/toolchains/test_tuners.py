@@ -55,7 +55,9 @@ def launcher(source, metadata):
             os.abort()
     return launch
 
-def do_bench(call, quantiles):
+def do_bench(call, warmup=25, rep=100, quantiles=None):
+    with open("milliseconds", "a") as asked:
+        print(rep, file=asked)
     with open("timed", "a+") as timed:
         timed.write("x")
     call()
@@ -158,6 +160,24 @@ def test_once_for_all_workers_and_runs_until_the_kernel_changes(on_a_gpu):
     assert not list(on_a_gpu.path.parent.rglob("*.autotune.json"))
     on_a_gpu.write("adds.py", on_a_gpu.read("adds.py").replace("pass", "total += 1")).run()
     assert timed(on_a_gpu) == 3
+
+
+@pytest.mark.slow_tier
+def test_our_search_is_brief_and_a_timer_of_the_kernels_own_is_left_as_it_is(on_a_gpu):
+    own = '["total"], do_bench=lambda call, quantiles: conftest.do_bench(call, rep=7)'
+    another = ADDS.replace("RESET", own).replace("pass", "total += 1")
+    on_a_gpu.write("own.py", "import conftest\n" + another)
+    on_a_gpu.tests("""
+        import adds, own
+
+        def test_ours(): adds.added()
+        def test_own(): own.added()
+
+        @pytest.mark.autotune("off")
+        def test_tritons(): adds.added()
+    """)
+    on_a_gpu.run("-n", "1").expect(0, passed=3)
+    assert on_a_gpu.read("milliseconds").split() == ["10"] * 3 + ["7"] * 3 + ["100"] * 3
 
 
 @pytest.mark.slow_tier

@@ -190,14 +190,18 @@ class Crew:
                 worker.retiring = True
         return None if worker.retiring else worker.waiting[0]
 
-    def try_again(self, worker: Worker, test: RunningTest, alone: bool) -> None:
-        """In a new worker, which also takes over the rest of the test's group."""
+    def try_again(self, worker: Worker, test: RunningTest, alone: bool, fresh: bool) -> None:
+        """In another worker, which also takes over the rest of the test's group."""
         rest = [worker.waiting.popleft() for _ in range(test.rest_of_unit)]
         demand = replace(test.demand, exclusive=True) if alone else test.demand
         if worker.used_fixture_seed:  # With other inputs, a certain failure could pass as flaky.
             demand = replace(demand, fixture_seed=worker.fixture_seed)
         if self.scheduler is not None:
-            self.scheduler.add_for_new_worker(Unit((test.began.nodeid, *rest), demand))
+            unit = Unit((test.began.nodeid, *rest), demand)
+            if fresh or demand.fixture_seed is not None:
+                self.scheduler.add_for_new_worker(unit)
+            else:
+                self.scheduler.add_for_any_worker(unit)
         worker.retiring = True
 
     def take_back(self, worker: Worker) -> None:

@@ -115,6 +115,9 @@ class OwnScheduler:
             self._retries[at] = unit.demand
             self._seat_of[at].queue.appendleft(at)
 
+    def add_for_any_worker(self, unit: Unit) -> None:
+        self.add_for_new_worker(unit)  # Its seat is the suite's choice, and is about to be empty.
+
     def forget(self, worker: str) -> None:
         for seat in self._seats:
             seat.worker = None if seat.worker == worker else seat.worker

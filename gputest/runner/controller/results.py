@@ -153,7 +153,9 @@ def result_of_death(
 
 class Again(Enum):
     FRESH = "in a fresh process"
-    ALONE = "alone on the GPU"
+    #: Starting a process for each of many such tests would take longer than the run.
+    ALONE = "alone on the GPU, in any other process"
+    FRESH_AND_ALONE = "alone on the GPU, in a fresh process"
 
 
 @dataclass
@@ -161,7 +163,7 @@ class _Tries:
     latest: tuple[Result, Sequence[PhaseEnded]]
     earlier: list[Attempt] = field(default_factory=list)
     retries: int = 0
-    alone: bool = False
+    again: Again = Again.FRESH
 
 
 def _was_crowded_out(phases: Sequence[PhaseEnded]) -> bool:
@@ -213,20 +215,22 @@ class Retries:
         result.attempts = [*tries.earlier, *result.attempts]
         # A finding is proof, though a race may not show again.
         is_final |= result.cause is Cause.SANITIZER
-        if crowded_out and not (tries.alone or was_alone or is_final):
-            tries.alone = True
+        if crowded_out and not (tries.again is Again.FRESH_AND_ALONE or was_alone or is_final):
+            tries.again = Again.ALONE if tries.again is Again.FRESH else Again.FRESH_AND_ALONE
         elif (
             result.outcome.is_bad
             and (plugin_asks or tries.retries < self._allowed)
             and not is_final
         ):
             tries.retries += 1
+            if tries.again is Again.ALONE:
+                tries.again = Again.FRESH_AND_ALONE
         else:
             if tries.retries and result.outcome in _MAKE_UP_FOR_A_FAILURE:
                 result.outcome, result.message = Outcome.FLAKY, tries.earlier[-1].message
             return None
         self._open[result.nodeid] = tries
-        return Again.ALONE if tries.alone else Again.FRESH
+        return tries.again
 
     def abandon(self) -> Iterator[tuple[Result, Sequence[PhaseEnded]]]:
         """The last results of the tests that the run ended too early to try again."""

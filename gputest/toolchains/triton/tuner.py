@@ -1,8 +1,10 @@
 """Gives Triton's `autotune` gputest's choice of a configuration, by way of its private names."""
 
+import contextlib
 import functools
+import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gputest.debug import log_swallowed
@@ -19,6 +21,8 @@ _OF_A_SEARCH = frozenset(
 )
 #: On each tuner: the entries of its `cache` that are gputest's.
 _OURS = "_gputest_picks"
+#: Milliseconds for each configuration: a tenth of Triton's, whose precision a shared GPU undoes.
+_BRIEFLY = {"warmup": 2.5, "rep": 10}
 
 
 def take_over(tuning: Tuning, gpu: StandInGpu | None) -> None:
@@ -34,6 +38,7 @@ def take_over(tuning: Tuning, gpu: StandInGpu | None) -> None:
 def _install(tuning: Tuning, gpu: StandInGpu | None, autotuner: Any) -> None:
     real_run, settings = autotuner.run, module("knobs").autotuning
     expecting(autotuner._bench, "self", "args", "config")
+    expecting(autotuner.do_bench.func, "self")
     expecting(autotuner.prune_configs, "self", "kwargs")
 
     @functools.wraps(real_run)
@@ -126,7 +131,8 @@ class _Call:
         tuner, configs = self._tuner, self._pruned()
         if len(configs) == 1:
             return [[0]]
-        timings = [tuner._bench(*self._args, config=each, **self._kwargs) for each in configs]
+        with _timing_briefly(tuner):
+            timings = [tuner._bench(*self._args, config=each, **self._kwargs) for each in configs]
         tuner.configs_timings = dict(zip(configs, timings, strict=True))
         best = min(range(len(configs)), key=timings.__getitem__)
         return [] if timings[best] == [math.inf] * 3 else [[best]]
@@ -149,6 +155,19 @@ class _Call:
             log_swallowed()
             return False
         return True
+
+
+@contextlib.contextmanager
+def _timing_briefly(tuner: Any) -> Iterator[None]:
+    """Unless the kernel has a timer or times of its own."""
+    usual = tuner.do_bench
+    is_tritons = usual is module("runtime.driver").driver.active.get_benchmarker()
+    if is_tritons and _BRIEFLY.keys() <= inspect.signature(usual).parameters.keys():
+        tuner.do_bench = functools.partial(usual, **_BRIEFLY)
+    try:
+        yield
+    finally:
+        tuner.do_bench = usual
 
 
 def _call(action: Callable[[], object]) -> None:

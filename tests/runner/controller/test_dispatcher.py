@@ -170,6 +170,40 @@ def test_a_test_that_was_asked_for_ahead_outlives_its_worker():
     assert run.finish() == {"a": "crash", "b": "passed", "c": "passed"}
 
 
+def crowded_out_twice():
+    run = Run("ab", workers=2)
+    for name in ("gw0", "gw1"):
+        run.collect(name)
+        run.begin(name)
+    for name in ("gw0", "gw1"):
+        run.end(name, Cause.OUT_OF_MEMORY)
+        run.leave(name)
+    return run
+
+
+def test_one_worker_tries_again_all_that_ran_out_of_memory():
+    run = crowded_out_twice()
+    assert sorted(run.work("gw2")) == ["a", "b"]
+    assert run.finish() == {"a": "passed", "b": "passed"}
+
+
+def test_only_a_fresh_worker_can_fail_a_test_for_memory():
+    run = crowded_out_twice()
+    _, second = run.work("gw2", b=Cause.OUT_OF_MEMORY)
+    assert run.work("gw3", b=Cause.OUT_OF_MEMORY) == second == "b"
+    assert run.finish() == {"a": "passed", "b": "out_of_memory"}
+
+
+def test_the_last_worker_left_tries_again_what_ran_out_of_memory():
+    run = in_a_test(tests="ab", workers=2)
+    run.collect("gw1")
+    run.begin("gw1")
+    run.end("gw0", Cause.OUT_OF_MEMORY)
+    run.leave("gw0")
+    run.end("gw1")
+    assert run.next["gw1"] == "a" and len(run.orders) == 2
+
+
 def test_a_fault_retires_its_worker_and_the_next_checks_the_gpu():
     run = Run()
     assert (run.work("gw0", a=Cause.DEVICE_FAULT), run.work("gw1")) == ("a", "bc")

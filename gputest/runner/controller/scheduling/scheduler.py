@@ -71,6 +71,9 @@ class Scheduler:
     def add_for_new_worker(self, unit: Unit) -> None:
         self._for_new_workers.append(unit)
 
+    def add_for_any_worker(self, unit: Unit) -> None:
+        self._first.append(unit)
+
     def forget(self, worker: str) -> None:
         for queue in self._queues.values():
             queue.forget(worker)
