@@ -211,18 +211,21 @@ def capture_streams(config: pytest.Config) -> list[Any]:
 
 def silence(config: pytest.Config, hooks: Collection[str]) -> None:
     """The terminal reporter still does its work in these hooks, but what it writes is dropped."""
-    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
+    # The file whose line it believes to be open. Naming that again for each test is slow.
+    named = None
 
     def silenced(function: Callable[..., object]) -> Callable[..., object]:
         @functools.wraps(function)
         def call(*args: object) -> object:
+            nonlocal named
             writer = config.get_terminal_writer()
-            file, writer._file = writer._file, io.StringIO()
+            file, writer._file, reporter.currentfspath = writer._file, io.StringIO(), named
             try:
                 return function(*args)
             finally:
                 writer._file, writer._current_line = file, ""
-                reporter.currentfspath = None  # type: ignore[union-attr]
+                named, reporter.currentfspath = reporter.currentfspath, None
 
         return call
 
