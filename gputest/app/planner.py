@@ -153,8 +153,7 @@ def make_plan(
 def choose_lane(request: Request, config: Config) -> Lane:
     if request.run_slow and request.lane not in (None, "all"):
         raise UsageError(f"--run-slow means --lane all. Take out that or --lane {request.lane}.")
-    name = "all" if request.run_slow else "fast" if request.lane is None else request.lane
-    return find_lane(name, config.lanes)
+    return find_lane(request.lane_name, config.lanes)
 
 
 def choose_seed(

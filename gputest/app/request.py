@@ -69,5 +69,9 @@ class Request:
             raise UsageError("--sample and --no-sample contradict each other. Take one out.")
 
     @property
+    def lane_name(self) -> str:
+        return "all" if self.run_slow else "fast" if self.lane is None else self.lane
+
+    @property
     def uses_no_gpu(self) -> bool:
         return self.compile_only or self.interpret

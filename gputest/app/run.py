@@ -40,6 +40,7 @@ from gputest.reports.differences import changed_files, show_differences
 from gputest.reports.progress import Progress
 from gputest.reports.screen import Screen
 from gputest.reports.warning import warn
+from gputest.runner.server.interpreter import ServerProcess
 from gputest.runner.server.standing import StandingServer
 from gputest.runner.supervisor import NoSession, supervise
 from gputest.selection.cases import LeftOut
@@ -117,7 +118,10 @@ class Run:
             self.changes.tick()
 
     def execute(
-        self, interruption: Interruption, standing: StandingServer | None = None
+        self,
+        interruption: Interruption,
+        standing: StandingServer | None = None,
+        early: ServerProcess | None = None,
     ) -> tuple[int, NoSession | None]:
         no_session, passes = None, passes_of(self.plan)
         for plan in passes[:1] if self.plan.list_only else passes:
@@ -125,7 +129,7 @@ class Run:
                 self.progress.show_title()
                 self._screen.field("Pass", plan.machine.archs[0].label)
             with contextlib.closing(self.progress):
-                no_session = supervise(plan, self, interruption, standing)
+                no_session = supervise(plan, self, interruption, standing, early)
             if no_session is not None:
                 self._without_session(no_session)
             if self.record.stop_reason is not None or self.builder.selection is None:
@@ -205,6 +209,7 @@ def run_tests(
     afterwards: Callable[[Record, Screen], None] | None = None,
     repeats: Record | None = None,
     gaps_in: Callable[[Record], list[str]] = lambda _: [],
+    early: ServerProcess | None = None,
 ) -> int:
     """`afterwards` comes before the summary. It may add to the record, and raise its exit code.
 
@@ -232,7 +237,7 @@ def run_tests(
 
         run.progress.open_with(show_notes)
         with github.commands_paused(screen):
-            exit_code, no_session = run.execute(interruption)
+            exit_code, no_session = run.execute(interruption, early=early)
         if builder.list_only or (no_session is not None and exit_code == ExitCode.OK):
             writer.withdraw()
             run.show_listing()

@@ -19,6 +19,7 @@ from gputest.records.model import Command, Outcome, Record, Result
 from gputest.records.state import StateFolder, journal_of, new_run_id, replace_file
 from gputest.selection.seeds import MAX_SEED, random_seed
 
+_FILE = "history.json"
 SCHEMA = 1
 MAX_FAILURES = 100_000
 #: The `seed_source` of a run whose seed is from here.
@@ -52,12 +53,19 @@ class _Stored:
     journals: dict[str, int] = field(default_factory=dict)
 
 
+def stored_seed(state: StateFolder, lane: str) -> int | None:
+    """A glance at the lane's next seed. Unlike `History`, it repairs and reports nothing."""
+    with swallow(OSError, ValueError, LookupError, TypeError, OverflowError):
+        return int(read_json(state.path / _FILE)["next_seeds"][lane]) % (MAX_SEED + 1)
+    return None
+
+
 class History:
     """Never raises. Failures that the file cannot take wait beside it, where every run looks."""
 
     def __init__(self, state: StateFolder, warn: Callable[[str], None]) -> None:
         self._state = state
-        self._file = state.path / "history.json"
+        self._file = state.path / _FILE
         self._warn = warn
         self._warned: set[str] = set()
 

@@ -21,7 +21,7 @@ from gputest.records.model import Problem, ProblemKind
 from gputest.runner import open_files
 from gputest.runner.clock import WatchClock
 from gputest.runner.server import forkserver
-from gputest.runner.server.interpreter import ServerProcess
+from gputest.runner.server.interpreter import ServerProcess, environment_for
 from gputest.runner.server.standing import Round, StandingServer
 
 _TICK = 0.1
@@ -51,13 +51,18 @@ def supervise(
     listener: Listener,
     interruption: Interruption,
     standing: StandingServer | None = None,
+    early: ServerProcess | None = None,
 ) -> NoSession | None:
     open_files.check_limit()
     tree.adopt_orphans()
     round_ = standing.round_for(plan, interruption) if standing else None
-    not_ours = tree.descendants(os.getpid())
+    environment = environment_for(plan)
+    if early and early.is_waiting and early.environment != environment:
+        early.close(patience=0)
+    early = early if early and early.is_waiting else None
+    not_ours = tree.descendants(os.getpid(), sparing=[early.process.pid] if early else ())
     try:
-        started = round_ or ServerProcess(plan)
+        started = round_ or (early or ServerProcess(environment)).hand_over(plan)
         with contextlib.closing(_Server(plan, started, listener, interruption)) as server:
             reason = server.why_it_cannot_fork()
             if reason is None:

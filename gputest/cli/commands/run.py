@@ -39,11 +39,14 @@ def run(**options: Any) -> int:
 
     The default lane is fast. Paths, node ids, unknown options and all after -- go to pytest.
     """
-    from gputest.app.run import run_tests
+    from gputest.app.head_start import head_start
 
     request = Request(**options)
-    if request.stress is None:
-        return run_tests(Command.RUN, request)
-    from gputest.app.stress import stress
+    if request.stress is not None:
+        from gputest.app.stress import stress
 
-    return stress(request)
+        return stress(request)
+    with head_start(request) as early:
+        from gputest.app.run import run_tests
+
+        return run_tests(Command.RUN, request, early=early)

@@ -3,12 +3,16 @@
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from multiprocessing.connection import Pipe
+from typing import TYPE_CHECKING
 
 from gputest.debug import log_swallowed, swallow
-from gputest.plan import Plan
 from gputest.processes.output import anonymous_file
+
+if TYPE_CHECKING:  # A head start does not wait for this import.
+    from gputest.plan import Plan
 
 _ENTRY = "gputest.runner.entry:serve"
 
@@ -27,7 +31,7 @@ def interpreter_command(entry: str, file: int) -> list[str]:
 class Handover:
     """The server's first message. The numbers are files that it has inherited."""
 
-    plan: Plan
+    plan: "Plan"
     events: int
     stack: int
     terminal: tuple[int, ...]
@@ -35,20 +39,30 @@ class Handover:
     stays: bool = False
 
 
+def environment_with(variables: Mapping[str, str], hides_gpus: bool) -> dict[str, str]:
+    return {**os.environ, **variables, **({"CUDA_VISIBLE_DEVICES": ""} if hides_gpus else {})}
+
+
+def environment_for(plan: "Plan") -> dict[str, str]:
+    return environment_with(plan.variables, plan.machine.pretends)
+
+
 class ServerProcess:
-    def __init__(self, plan: Plan, stays: bool = False) -> None:
-        hidden = {"CUDA_VISIBLE_DEVICES": ""} if plan.machine.pretends else {}
+    """It imports gputest, and then waits for a plan."""
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        self.environment, self.is_waiting = environment, True
         self.log, self.stack = anonymous_file(), anonymous_file()
         self.lifeline, far_lifeline = Pipe()
         self.events, far_events = Pipe()
         terminal = tuple(map(_copy_of, range(3)))
-        handover = Handover(plan, far_events.fileno(), self.stack, terminal, stays)
+        self._its_files = far_events.fileno(), self.stack, terminal
         self.process = subprocess.Popen(
             interpreter_command(_ENTRY, far_lifeline.fileno()),
             stdin=subprocess.DEVNULL,
             stdout=self.log,
             stderr=self.log,
-            env={**os.environ, **plan.variables, **hidden},
+            env=environment,
             pass_fds=(far_lifeline.fileno(), far_events.fileno(), self.stack, *terminal),
             start_new_session=True,
         )
@@ -56,10 +70,15 @@ class ServerProcess:
         far_events.close()
         for file in terminal:
             os.close(file)
+
+    def hand_over(self, plan: "Plan", stays: bool = False) -> "ServerProcess":
+        self.is_waiting = False
         with swallow(OSError):  # Its end is noticed where we listen.
-            self.lifeline.send(handover)
+            self.lifeline.send(Handover(plan, *self._its_files, stays))
+        return self
 
     def close(self, patience: float) -> None:
+        self.is_waiting = False
         self.lifeline.close()
         self.events.close()
         try:

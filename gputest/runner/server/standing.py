@@ -16,7 +16,7 @@ from gputest.plan import Plan
 from gputest.processes import tree
 from gputest.processes.output import anonymous_file
 from gputest.processes.signals import Interruption
-from gputest.runner.server.interpreter import Handover, ServerProcess
+from gputest.runner.server.interpreter import Handover, ServerProcess, environment_for
 
 _TICK = 0.05
 _FILES = 4
@@ -138,7 +138,7 @@ class StandingServer:
         return None
 
     def _start(self, plan: Plan, interruption: Interruption) -> None:
-        server, answer = ServerProcess(plan, stays=True), None
+        server, answer = ServerProcess(environment_for(plan)).hand_over(plan, stays=True), None
         deadline = time.monotonic() + (plan.timeouts.collect or float("inf"))
         while not (
             server.lifeline.poll(_TICK) or interruption.signal or time.monotonic() > deadline
