@@ -152,6 +152,18 @@ class Changes:
     def unchanged(self, test_files: Collection[str]) -> frozenset[str]:
         """Once a worker has collected, and has told what that imported."""
         stored, reasons = self._verdicts()
+        # Workers wait for this answer, so modules are outlined only if a case could be left out.
+        newcomers = {} if all(reasons.values()) else self._newcomers(stored, test_files)
+        failed = self._failed_since()
+        self._reasons = {
+            nodeid: _FAILED if nodeid in failed else reason or newcomers[nodeid]
+            for nodeid, reason in reasons.items()
+        }
+        self._outlines.save()
+        return frozenset(nodeid for nodeid, reason in self._reasons.items() if not reason)
+
+    def _newcomers(self, stored: Dependencies, test_files: Collection[str]) -> dict[str, str]:
+        """For each case, words for a module that was not imported when it last ran."""
         digest, name_of = self._facts.digest, self._places.name_of
         # A new test file is harmless if its import does nothing. Any other module may be a patch.
         telling = {
@@ -167,13 +179,7 @@ class Changes:
             new = telling.keys() - names if marker in names else ()
             return f"{name_of(telling[min(new)])} is newly imported" if new else ""
 
-        newcomers, failed = stored.first_by_case(newcomer), self._failed_since()
-        self._reasons = {
-            nodeid: _FAILED if nodeid in failed else reason or newcomers[nodeid]
-            for nodeid, reason in reasons.items()
-        }
-        self._outlines.save()
-        return frozenset(nodeid for nodeid, reason in self._reasons.items() if not reason)
+        return stored.first_by_case(newcomer)
 
     def why_it_runs(self, nodeid: str) -> str | None:
         if not self._plan.only_changed:
