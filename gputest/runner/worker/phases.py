@@ -13,17 +13,14 @@ from gputest.runner.protocol.messages import BEYOND_RERUNS, FileReport, PhaseEnd
 
 _MAX_HEADLINE = 300
 _MAX_DEPTH = 20
-_SIMPLE = frozenset({type(None), str, int, float, bool, bytes})
 
 
 def plain(value: object, depth: int = 0) -> Any:
     """Only built-in types: the controller may be unable to import a test's own."""
-    if type(value) in _SIMPLE:
+    if value is None or type(value) in (str, int, float, bool, bytes):
         return value
     if depth < _MAX_DEPTH:
         if isinstance(value, dict):
-            if _SIMPLE.issuperset(map(type, [*value, *value.values()])):  # As a report's keywords.
-                return dict(value)
             return {plain(key, _MAX_DEPTH): plain(each, depth + 1) for key, each in value.items()}
         if isinstance(value, list | tuple):
             items = [plain(each, depth + 1) for each in value]
