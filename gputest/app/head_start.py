@@ -5,20 +5,17 @@ and reports no error: where it is wrong, the supervisor starts another server.
 """
 
 import contextlib
-import os
 from collections.abc import Iterator
 
 from gputest.app.request import Request
 from gputest.app.targets import config_for
 from gputest.app.variables import variables_for
-from gputest.config import parse_workers
 from gputest.debug import swallow
 from gputest.errors import UsageError
 from gputest.history.memory import stored_seed
 from gputest.records.state import StateFolder
 from gputest.runner import open_files
 from gputest.runner.server.interpreter import ServerProcess, environment_with
-from gputest.selection.seeds import seed_from_ci
 
 
 @contextlib.contextmanager
@@ -36,12 +33,9 @@ def head_start(request: Request) -> Iterator[ServerProcess | None]:
 
 
 def _likely_environment(request: Request) -> dict[str, str] | None:
-    config, seed = config_for(request.pytest_args, request.root), request.sample_seed
-    if seed is None and (from_ci := seed_from_ci(os.environ)):
-        seed = from_ci[0]
-    if seed is None:
-        seed = stored_seed(StateFolder(config.root), request.lane_name)
+    config, given = config_for(request.pytest_args, request.root), request.given_seed
+    seed = given[0] if given else stored_seed(StateFolder(config.root), request.lane_name)
     if seed is None:
         return None
-    workers = config.workers if request.workers is None else parse_workers(request.workers)
-    return environment_with(variables_for(workers, seed, config.seed_inputs), request.uses_no_gpu)
+    variables = variables_for(request.workers_with(config), seed, config.seed_inputs)
+    return environment_with(variables, request.uses_no_gpu)

@@ -13,7 +13,7 @@ from gputest.app.request import Request
 from gputest.app.targets import Targets, find_targets
 from gputest.app.variables import variables_for
 from gputest.cache.store import default_cache_folder
-from gputest.config import Config, parse_workers
+from gputest.config import Config
 from gputest.errors import UsageError
 from gputest.hardware.architectures import archs_meant_by
 from gputest.history.memory import NEXT_SEED, History
@@ -35,7 +35,7 @@ from gputest.runner.server.preload import (
 from gputest.sanitizer import program as sanitizer
 from gputest.selection.budgets import Budget
 from gputest.selection.lanes import Lane, find_lane
-from gputest.selection.seeds import seed_from_ci, stable_hash
+from gputest.selection.seeds import stable_hash
 from gputest.toolchains import registry
 
 _BUNDLED_LIBRARIES = ("numpy", "torch", registry.DEFAULT.library)
@@ -56,7 +56,7 @@ def make_plan(
     began = time.monotonic()
     lane = choose_lane(request, config)
     request.check_sampling()
-    workers = config.workers if request.workers is None else parse_workers(request.workers)
+    workers = request.workers_with(config)
     if command == Command.REPRO and request.fixture_seed is not None:
         workers = 1  # Any other would draw other values.
     targets = find_targets(request.pytest_args, config, request.bundled, state.path / "pytest")
@@ -160,12 +160,8 @@ def choose_seed(
     request: Request, lane: Lane, history: History, commit: str | None
 ) -> tuple[int, str]:
     """The seed, and where it is from."""
-    if request.sample_seed is not None:
-        return request.sample_seed, ""
-    if request.usual_seed is not None:
-        return request.usual_seed, "one for all rounds"
-    if from_ci := seed_from_ci(os.environ):
-        return from_ci[0], f"from {from_ci[1]}"
+    if given := request.given_seed:
+        return given
     if request.shard is not None:
         return shards.seed_that_all_find(request, commit)
     return history.next_seed(lane.name), NEXT_SEED

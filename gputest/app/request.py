@@ -1,11 +1,14 @@
 """What the user asked for. The commands make one, and the rest of `app` reads it."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from gputest.config import Config, parse_workers
 from gputest.errors import UsageError
 from gputest.hardware.architectures import Arch
 from gputest.records.picks import Pin
+from gputest.selection.seeds import seed_from_ci
 from gputest.selection.shards import Shard
 
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
@@ -67,6 +70,19 @@ class Request:
     def check_sampling(self) -> None:
         if self.no_sample and self.sample:
             raise UsageError("--sample and --no-sample contradict each other. Take one out.")
+
+    @property
+    def given_seed(self) -> tuple[int, str] | None:
+        """One that needs no history, and where it is from."""
+        if self.sample_seed is not None:
+            return self.sample_seed, ""
+        if self.usual_seed is not None:
+            return self.usual_seed, "one for all rounds"
+        from_ci = seed_from_ci(os.environ)
+        return from_ci and (from_ci[0], f"from {from_ci[1]}")
+
+    def workers_with(self, config: Config) -> int | None:
+        return config.workers if self.workers is None else parse_workers(self.workers)
 
     @property
     def lane_name(self) -> str:

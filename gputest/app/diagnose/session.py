@@ -11,7 +11,7 @@ from gputest.app.machine import find_machine
 from gputest.app.repro.lookup import Recalled
 from gputest.app.request import Request
 from gputest.app.run import run_tests
-from gputest.config import Config, parse_workers
+from gputest.config import Config
 from gputest.errors import ExitCode, UsageError
 from gputest.processes.signals import noting_signals
 from gputest.records.findings import Diagnosis, Verdict
@@ -109,5 +109,5 @@ def _room_for(needs: list[Needs], request: Request, config: Config) -> int:
     if any(each.exclusive or each.memory > config.worker_memory for each in needs):
         return 1
     gpus = () if request.uses_no_gpu else find_machine(request.arch, False, config).devices.gpus
-    workers = config.workers if request.workers is None else parse_workers(request.workers)
+    workers = request.workers_with(config)
     return max(1, Placement(gpus[:1], workers, config.worker_memory).workers)
