@@ -15,6 +15,7 @@ from gputest.quantities import format_size
 from gputest.records.model import Cause, Result
 from gputest.records.picks import Pick
 from gputest.runner.controller.placement import Demand, Occupant, Placement
+from gputest.runner.controller.results import Again
 from gputest.runner.controller.scheduling.units import Source, Unit
 from gputest.runner.controller.watchdog import Watchdog
 from gputest.runner.protocol import messages
@@ -190,18 +191,18 @@ class Crew:
                 worker.retiring = True
         return None if worker.retiring else worker.waiting[0]
 
-    def try_again(self, worker: Worker, test: RunningTest, alone: bool, fresh: bool) -> None:
+    def try_again(self, worker: Worker, test: RunningTest, again: Again) -> None:
         """In another worker, which also takes over the rest of the test's group."""
         rest = [worker.waiting.popleft() for _ in range(test.rest_of_unit)]
-        demand = replace(test.demand, exclusive=True) if alone else test.demand
+        demand = replace(test.demand, exclusive=True) if again.is_alone else test.demand
         if worker.used_fixture_seed:  # With other inputs, a certain failure could pass as flaky.
             demand = replace(demand, fixture_seed=worker.fixture_seed)
         if self.scheduler is not None:
             unit = Unit((test.began.nodeid, *rest), demand)
-            if fresh or demand.fixture_seed is not None:
-                self.scheduler.add_for_new_worker(unit)
-            else:
+            if again is Again.ALONE and demand.fixture_seed is None:
                 self.scheduler.add_for_any_worker(unit)
+            else:
+                self.scheduler.add_for_new_worker(unit)
         worker.retiring = True
 
     def take_back(self, worker: Worker) -> None:

@@ -332,9 +332,8 @@ class Dispatcher:
         if again is None:
             self._publish(result, test.phases, cost)
         elif not self._stopped:
-            alone = again is not results.Again.FRESH
-            self._crew.try_again(worker, test, alone, fresh=again is not results.Again.ALONE)
-            self._emit(events.TestRetried(result, alone))
+            self._crew.try_again(worker, test, again)
+            self._emit(events.TestRetried(result, again.is_alone))
 
     def _publish(
         self, result: Result, phases: Sequence[messages.PhaseEnded], cost: events.Cost

@@ -157,6 +157,10 @@ class Again(Enum):
     ALONE = "alone on the GPU, in any other process"
     FRESH_AND_ALONE = "alone on the GPU, in a fresh process"
 
+    @property
+    def is_alone(self) -> bool:
+        return self is not Again.FRESH
+
 
 @dataclass
 class _Tries:
