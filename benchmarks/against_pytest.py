@@ -5,7 +5,6 @@ python benchmarks/against_pytest.py SUITE --small tests/test_one.py -- tests
 
 import argparse
 import itertools
-import json
 import os
 import shutil
 import sys
@@ -13,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from gputest.hardware.devices import detect_devices
-from timing import EVERYTHING, GPUTEST, PYTEST, Timed, timed
+from timing import EVERYTHING, GPUTEST, PYTEST, Timed, last_record, timed
 
 STATES = {
     "cold": "empty cache, no history",
@@ -84,7 +83,7 @@ class Comparison:
             print(f"pytest with {setting}, warm, the {turn} time: {took:.1f} s", flush=True)
 
     def _print(self, state: str, stock: Timed, ours: Timed, folder: Path) -> None:
-        record = json.loads(max((folder / ".gputest/runs").glob("*.json")).read_text())
+        record = last_record(folder)
         print(
             f"{state}: pytest {stock.seconds:.1f} s, gputest {ours.seconds:.1f} s, "
             f"{stock.seconds / ours.seconds:.2f}x\n"

@@ -15,11 +15,19 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import psutil
 
-from timing import EVERYTHING, GPUTEST, PYTEST, caches_for, read_until, timed, wait_until_idle
+from timing import (
+    EVERYTHING,
+    GPUTEST,
+    PYTEST,
+    caches_for,
+    last_record,
+    read_until,
+    timed,
+    wait_until_idle,
+)
 
 #: A file, a kernel in it, and the file's new text.
 Edit = tuple[Path, str, str]
@@ -35,12 +43,9 @@ class Trial:
         print(f"{what}: {took.seconds:.1f} s, {len(took.outcomes)} cases", flush=True)
         return took.seconds
 
-    def _last_record(self) -> Any:
-        return json.loads(max((self._folder / ".gputest/runs").glob("*.json")).read_text())
-
     def kernel_edits(self, pattern: str) -> Iterator[Edit]:
         """A new statement in each kernel that the last audit launched."""
-        launched = self._last_record()["kernels"]
+        launched = last_record(self._folder)["kernels"]
         for file in sorted(self._folder.glob(pattern)):
             tree = ast.parse(file.read_bytes())
             for node in [each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)]:
@@ -58,7 +63,7 @@ class Trial:
             shutil.copytree(state, kept, dirs_exist_ok=True)
             file.write_text(text, encoding="utf-8")
             seconds = self.run(f"--changed after an edit to {kernel}", *_CHANGED)
-            nodeids = [each["nodeid"] for each in self._last_record()["tests"]]
+            nodeids = [each["nodeid"] for each in last_record(self._folder)["tests"]]
             file.write_bytes(original)
             shutil.copytree(kept, state, dirs_exist_ok=True)
         return seconds, nodeids
@@ -80,7 +85,8 @@ class Trial:
                 began = time.perf_counter()
                 file.write_text(text, encoding="utf-8")
                 read_until(watch.stdout, "Watching.")
-                seconds, cases = time.perf_counter() - began, len(self._last_record()["tests"])
+                seconds = time.perf_counter() - began
+                cases = len(last_record(self._folder)["tests"])
                 print(f"watch after an edit to {kernel}: {seconds:.1f} s, {cases} cases")
                 yield seconds
             watch.terminate()

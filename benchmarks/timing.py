@@ -1,12 +1,13 @@
 """Runs stock pytest or gputest on a suite, and gives its wall time and its outcomes."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 from xml.etree import ElementTree
 
 import psutil
@@ -34,6 +35,10 @@ class Timed:
 def caches_for(folder: Path) -> dict[str, str]:
     """They are in its parent, so that a sibling folder shares them."""
     return {variable: str(folder.parent / name) for variable, name in _CACHES.items()}
+
+
+def last_record(folder: Path) -> Any:
+    return json.loads(max((folder / ".gputest/runs").glob("*.json")).read_text())
 
 
 def read_until(output: IO[str], *words: str) -> None:
