@@ -72,7 +72,7 @@ def timed(command: list[str], folder: Path, junit: bool = True, **variables: str
         text=True,
     )
     seconds = time.perf_counter() - start
-    if done.returncode not in (0, 1):
+    if done.returncode not in (0, 1) or (junit and not report.exists()):
         sys.exit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stdout[-4000:]}")
     outcomes: dict[str, set[str]] = {}
     for case in ElementTree.parse(report).iter("testcase") if junit else ():
