@@ -1,68 +1,49 @@
-"""Repacks Q6_K weights for wide, aligned loads, and multiplies by the result.
+"""Multiplies by repacked Q6_K weights.
 
-Rows go in panels, and the row is the fastest axis, so a block reads one contiguous stream. The
-repacked weights take the same 210 bytes a super-block:
-
-    words    i32  (panel, super-block, 3, group, row)
-    scales   i8   (panel, super-block, group, row)
-    factors  f16  (panel, super-block, row)
-
-The 16 codes of a group fill three words. Each word has five of them in its low 30 bits, and two
-bits of the last code on top. So one thread holds a whole group, and scales it once.
+On fast memory the instructions for each weight set the speed. A conversion to f32 runs at an eighth
+of the rate of an addition, so a code stays where it is, as part of a float's mantissa.
 """
-
-from typing import Annotated
 
 import cuda.tile as ct
 
-from gputest_kernels.q6k.layout import (
-    GROUP_VALUES,
-    GROUPS,
-    SUPERBLOCK_VALUES,
-    ZERO_CODE,
-    read_codes,
-    read_factors,
-    read_scales,
+from gputest_kernels.q6k.layout import GROUP_VALUES, GROUPS, SUPERBLOCK_VALUES, ZERO_CODE
+from gputest_kernels.q6k.packing import (
+    CODE_BITS,
+    LAST,
+    PANEL_ROWS,
+    SPARE_BIT,
+    WORDS,
+    Factors,
+    Scales,
+    Words,
 )
 
-PANEL_ROWS = 32
-WORDS = 3
-_CODES_PER_WORD = 5
-_LAST = GROUP_VALUES - 1
+Packed = tuple[ct.Array, ct.Array, ct.Array]
 
-# Fixed inner extents spare the loop most of its bounds checks.
-Words = Annotated[ct.Array, ct.ArrayAnnotation(static_shape_dims=(2, 3, 4))]
-Scales = Annotated[ct.Array, ct.ArrayAnnotation(static_shape_dims=(2, 3))]
-Factors = Annotated[ct.Array, ct.ArrayAnnotation(static_shape_dims=(2,))]
-
-
-@ct.kernel
-def repack_q6k(raw: ct.Array, words: Words, scales: Scales, factors: Factors) -> None:
-    panel, superblock = ct.bid(0) // words.shape[1], ct.bid(0) % words.shape[1]
-    row = (panel * PANEL_ROWS + ct.arange(PANEL_ROWS, dtype=ct.int32))[None, :]
-    group = ct.arange(GROUPS, dtype=ct.int32)[:, None]
-    last = read_codes(raw, row, superblock, group * GROUP_VALUES + _LAST)
-    for index in range(WORDS):
-        word = (last >> 2 * index) << 30
-        for slot in range(_CODES_PER_WORD):
-            position = group * GROUP_VALUES + index * _CODES_PER_WORD + slot
-            word |= read_codes(raw, row, superblock, position) << 6 * slot
-        ct.store(words, (panel, superblock, index, 0, 0), word[None, None, None, :, :])
-    group_scales = read_scales(raw, row, superblock, group)
-    ct.store(scales, (panel, superblock, 0, 0), group_scales[None, None, :, :])
-    ct.store(factors, (panel, superblock, 0), read_factors(raw, row, superblock)[None, :, :])
+#: The lowest bit of a subnormal f32 is worth 2^-149.
+_SUBNORMAL_EXPONENT = 149
+#: Times 2^100, any f16 is still finite in f32, and its product with a subnormal is normal.
+_LIFT = 100
+_SUBNORMAL_UNIT = 2.0 ** (_LIFT - _SUBNORMAL_EXPONENT)
 
 
 def _centred(word: ct.Tile, bit: int) -> ct.Tile:
-    """`code - 32` as f32, for the code that starts at this bit, which is at most 17.
-
-    A conversion runs at an eighth of the rate of an addition, and would cost as much as the
-    memory traffic. So the code stays where it is, as part of a float's mantissa, under the
-    exponent that gives its lowest bit the value 1.
-    """
-    exponent = 23 - bit
-    biased = ct.bitcast((word & (63 << bit)) | ((127 + exponent) << 23), ct.float32)
+    """`code - 32` as f32, by way of the exponent that gives the code's lowest bit the value 1."""
+    shift = 18 * (bit // 18)
+    exponent = 23 - (bit - shift)
+    # The factor is 1. It keeps this in a register, where a constant is made anew for each weight.
+    exponent_bits = ct.astype(ct.num_blocks(1) * ((127 + exponent) << 23), ct.uint32)
+    biased = ct.bitcast(((word >> shift) & (63 << bit - shift)) | exponent_bits, ct.float32)
     return biased - ((1 << exponent) + ZERO_CODE)
+
+
+def _add_term(dots: ct.Tile, word: ct.Tile, bit: int, value: ct.Tile, subnormal: bool) -> ct.Tile:
+    """Adds `(code - 32) * value`, or with `subnormal`, `code * value * _SUBNORMAL_UNIT`."""
+    if not subnormal:
+        return dots + _centred(word, bit) * value
+    shift = bit * (bit > SPARE_BIT)
+    code = ct.bitcast((word >> shift) & (63 << bit - shift), ct.float32)
+    return dots + code * (value * 2.0 ** (_LIFT - (bit - shift)))
 
 
 def _load(array: ct.Array, index: tuple[int, ...], shape: tuple[int, ...], pad: bool) -> ct.Tile:
@@ -75,40 +56,58 @@ def _input(x: ct.Array, vector: ct.Tile, column: ct.Tile, pad: bool) -> ct.Tile:
     return ct.gather(x, (vector, column), check_bounds=pad).astype(ct.float32)
 
 
+def _scales(packed: Packed, at: tuple[int, int, int], rows: int, depth: int, pad: bool) -> ct.Tile:
+    (_, scales, factors), (panel, step, part) = packed, at
+    scale = _load(scales, (panel, step, 0, part), (1, depth, GROUPS, rows), pad)
+    factor = _load(factors, (panel, step, part), (1, depth, rows), pad)[:, :, None, :]
+    return (scale.astype(ct.float32) * factor.astype(ct.float32)).reshape((1, depth * GROUPS, rows))
+
+
 def _strip_product(
-    packed: tuple[ct.Array, ct.Array, ct.Array],
+    packed: Packed,
     x: ct.Array,
     vector: ct.Tile,
     strip: int,
     rows: int,
     depth: int,
     pad: bool,
+    subnormal: bool = False,
 ) -> ct.Tile:
     """A (vector, row) tile, for one strip of a panel's rows, `depth` super-blocks at a step.
 
-    `vector` names rows of `x` that exist, in a tile of shape (n, 1, 1).
+    `vector` names rows of `x` that exist, in a tile of shape (n, 1, 1). `subnormal` saves an
+    instruction for each weight, as it takes 32 times a group's sum of `x` off only once. It needs
+    an `x` in f16's range, and turns an infinity there into NaN.
     """
-    words, scales, factors = packed
+    words = packed[0]
     panel, part = strip // (PANEL_ROWS // rows), strip % (PANEL_ROWS // rows)
-    plane = (1, depth * GROUPS, rows)
+    shape, plane = (1, depth, 1, GROUPS, rows), (1, depth * GROUPS, rows)
     group_start = ct.arange(depth * GROUPS, dtype=ct.int32)[None, :, None] * GROUP_VALUES
     total = ct.zeros((vector.shape[0], depth * GROUPS, rows), ct.float32)
     for step in range(ct.cdiv(words.shape[1], depth)):
-        column = step * depth * SUPERBLOCK_VALUES + group_start
+        # Sums that start from the scales make their loads go first. Else a step waits twice.
         dots = ct.zeros(total.shape, ct.float32)
-        last = ct.zeros(plane, ct.int32)
-        for index in ct.static_iter(range(WORDS)):
-            word = _load(words, (panel, step, index, 0, part), (1, depth, 1, GROUPS, rows), pad)
-            word = word.reshape(plane)
-            last |= (word >> 30 - 2 * index) & (3 << 2 * index)
-            for slot in ct.static_iter(range(_CODES_PER_WORD)):
-                code = _centred(word >> 18 * (slot // 3), 6 * (slot % 3))
-                dots += code * _input(x, vector, column + index * _CODES_PER_WORD + slot, pad)
-        dots += _centred(last, 0) * _input(x, vector, column + _LAST, pad)
-        scale = _load(scales, (panel, step, 0, part), (1, depth, GROUPS, rows), pad)
-        factor = _load(factors, (panel, step, part), (1, depth, rows), pad)[:, :, None, :]
-        total += dots * (scale.astype(ct.float32) * factor.astype(ct.float32)).reshape(plane)
-    return ct.sum(total, 1)
+        if subnormal:
+            dots = _scales(packed, (panel, step, part), rows, depth, pad) * 0.0
+        loaded = tuple(
+            _load(words, (panel, step, index, 0, part), shape, pad).reshape(plane)
+            for index in ct.static_iter(range(WORDS))
+        )
+        column = step * depth * SUPERBLOCK_VALUES + group_start
+        last = ct.zeros(plane, ct.uint32)
+        sum_of_x = ct.zeros((1, 1, 1), ct.float32)
+        for index, word in ct.static_iter(enumerate(loaded)):
+            last |= (word >> SPARE_BIT - 2 * index) & (3 << 2 * index)
+            for slot, bit in ct.static_iter(enumerate(CODE_BITS)):
+                value = _input(x, vector, column + index * len(CODE_BITS) + slot, pad)
+                dots = _add_term(dots, word, bit, value, subnormal)
+                sum_of_x += value
+        value = _input(x, vector, column + LAST, pad)
+        dots = _add_term(dots, last, 0, value, subnormal)
+        if subnormal:
+            dots -= (sum_of_x + value) * (ZERO_CODE * _SUBNORMAL_UNIT)
+        total += dots * _scales(packed, (panel, step, part), rows, depth, pad)
+    return ct.sum(total, 1) * (1 / _SUBNORMAL_UNIT if subnormal else 1)
 
 
 @ct.kernel
@@ -123,9 +122,14 @@ def coalesced_q6k_gemv(
     ragged: ct.Constant[bool],
 ) -> None:
     """`x` is (1, K) and `out` is (1, N). `ragged` says that `depth` leaves a last, short step."""
-    first = ct.zeros((1, 1, 1), ct.int32)
-    product = _strip_product((words, scales, factors), x, first, ct.bid(0), rows, depth, ragged)
+    packed, first = (words, scales, factors), ct.zeros((1, 1, 1), ct.int32)
+    subnormal = x.dtype == ct.float16
+    product = _strip_product(packed, x, first, ct.bid(0), rows, depth, ragged, subnormal)
     ct.store(out, (0, ct.bid(0)), product, allow_tma=False)
+    # An infinity in `x` is rare, so the store does not wait for this.
+    if subnormal and ct.max(ct.isnan(product)):
+        product = _strip_product(packed, x, first, ct.bid(0), rows, depth, ragged)
+        ct.store(out, (0, ct.bid(0)), product, allow_tma=False)
 
 
 @ct.kernel

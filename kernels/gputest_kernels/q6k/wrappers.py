@@ -7,14 +7,9 @@ import cuda.tile as ct
 import torch
 
 from gputest_kernels._checks import check_apart, check_tensor, output_tensor
-from gputest_kernels.q6k.coalesced import (
-    PANEL_ROWS,
-    WORDS,
-    batched_q6k_gemv,
-    coalesced_q6k_gemv,
-    repack_q6k,
-)
+from gputest_kernels.q6k.coalesced import batched_q6k_gemv, coalesced_q6k_gemv
 from gputest_kernels.q6k.layout import GROUPS, SUPERBLOCK_BYTES, superblocks_per_row
+from gputest_kernels.q6k.packing import PANEL_ROWS, WORDS, repack_q6k
 from gputest_kernels.q6k.plain import PLAIN_ROWS, plain_q6k_gemv
 from gputest_kernels.q6k.strips import strip_for
 
@@ -82,7 +77,7 @@ class _RepackedGemv(_Gemv):
         self._panels = ct.cdiv(self.n, PANEL_ROWS)
         outer = (self._panels, self.superblocks_per_row)
         self._packed = (
-            weights.new_empty((*outer, WORDS, GROUPS, PANEL_ROWS), dtype=torch.int32),
+            weights.new_empty((*outer, WORDS, GROUPS, PANEL_ROWS), dtype=torch.uint32),
             weights.new_empty((*outer, GROUPS, PANEL_ROWS), dtype=torch.int8),
             weights.new_empty((*outer, PANEL_ROWS), dtype=torch.float16),
         )

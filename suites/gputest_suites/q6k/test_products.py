@@ -39,8 +39,9 @@ def test_sizes(variant, k, n):
 
 @pytest.mark.sample(n=1)
 @pytest.mark.parametrize("n", [rows_at_once(strip) + 3 for strip in STRIPS[:-1]])
-def test_tall_matrices_in_wider_strips(n):
-    check(CoalescedGemv, k=512, n=n)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=dtype_id)
+def test_tall_matrices_in_wider_strips(n, dtype):
+    check(CoalescedGemv, k=512, n=n, dtype=dtype)
 
 
 @pytest.mark.sample(n=3)
@@ -48,6 +49,29 @@ def test_tall_matrices_in_wider_strips(n):
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=dtype_id)
 def test_narrow_vectors_are_summed_in_f32(variant, dtype):
     check(variant, k=768, n=70, dtype=dtype)
+
+
+@pytest.mark.sample(n=2)
+@pytest.mark.parametrize("k", [256, 2816], ids=shape_id)
+@pytest.mark.parametrize(
+    ("low", "high"), [(-65504, 65504), (-(2**-20), 2**-20), (1, 2)], ids=["huge", "tiny", "offset"]
+)
+def test_the_whole_range_of_f16(low, high, k):
+    weights = random_weights(70, k)
+    # A subnormal factor, so that the smallest products occur.
+    weights.view(70, -1, BLOCK_BYTES)[0, :, -2:].view(torch.float16).fill_(2**-24)
+    x = random_tensor(k, torch.float16, low=low, high=high)
+    assert_product(CoalescedGemv(weights, k)(x), weights, x)
+
+
+@each_variant
+def test_an_infinite_input_keeps_the_sign_of_its_weight(variant):
+    k, n = 256, 70
+    weights, x = random_weights(n, k), random_tensor(shape_for(variant, k), torch.float16)
+    x[..., 100] = torch.inf
+    out = variant(weights, k)(x)
+    expected = dequantize(weights)[:, 100] * torch.inf
+    assert_close(out, expected.expand_as(out), operation="pick")
 
 
 @pytest.mark.sample(n=4)

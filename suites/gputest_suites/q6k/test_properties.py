@@ -64,15 +64,12 @@ def test_ir_loads_reduces_and_stores_f32(variant, k, n, batch):
         launches.clear()
         gemv(torch.ones(shape_for(variant, k, batch), dtype=torch.float16, device="cuda"))
     [launch] = launches  # Repacking is not repeated.
-    filecheck(
-        launch.tile_ir(),
-        "\n".join(
-            [
-                f"CHECK: entry @{NAMES[variant]}(",
-                "CHECK: load_{{ptr|view}}_tko",
-                "CHECK: reduce {{.*}}xf32>",
-                "CHECK: store_view_tko {{.*}} : tile<{{[0-9x]+}}xf32>",
-                "CHECK-NOT: store_",
-            ]
-        ),
-    )
+    product = [
+        "CHECK: load_{{ptr|view}}_tko",
+        "CHECK: reduce {{.*}}xf32>",
+        "CHECK: store_view_tko {{.*}} : tile<{{[0-9x]+}}xf32>",
+    ]
+    # With f16, the coalesced kernel has a second product for infinite inputs.
+    products = product * (2 if variant is CoalescedGemv else 1)
+    checks = [f"CHECK: entry @{NAMES[variant]}(", *products, "CHECK-NOT: store_"]
+    filecheck(launch.tile_ir(), "\n".join(checks))
