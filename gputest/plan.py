@@ -104,8 +104,8 @@ class Plan:
     #: Whether every binary is built with its source positions.
     true_positions: bool
     timings: Timings
-    #: Names this command line among the timings.
-    workload: str
+    #: This command line's name among the timings, then those that stand in until it has run.
+    workloads: tuple[str, ...]
     test_files: int
     #: When the command started, by `time.monotonic`.
     began: float
@@ -152,7 +152,7 @@ class Plan:
 
     @property
     def workload_before(self) -> Workload | None:
-        return self.timings.runs.get(self.workload)
+        return next(filter(None, map(self.timings.runs.get, self.workloads)), None)
 
     @property
     def pytest_args(self) -> list[str]:

@@ -4,7 +4,6 @@ import functools
 import os
 import re
 import sys
-import time
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
@@ -14,10 +13,11 @@ from gputest.app.request import Request
 from gputest.app.targets import arguments_from_environment
 from gputest.changes import conditions, outline
 from gputest.changes.facts import VOLATILE, Facts, Kind, digest_of_settings, fact, file_in, in_words
-from gputest.changes.learning import Group, Learner, Sightings
+from gputest.changes.learning import Group, Sightings
 from gputest.changes.outline import digest_of
 from gputest.changes.outlines import Outlines
 from gputest.changes.places import Places
+from gputest.changes.rehearsal import Rehearsal
 from gputest.changes.store import DependencyStore
 from gputest.config import Config
 from gputest.debug import log_swallowed
@@ -45,7 +45,6 @@ _FOR_EVERY_CASE = (
 _FOR_SKIPS = "the lane or a filter"
 _OUTPUTS = ("--junitxml", "--junit-xml", "--log-file", "--html", "--report-log", "--basetemp")
 _FAILED = "it failed before"
-_PER_TICK = 0.1
 
 
 class Changes:
@@ -58,7 +57,6 @@ class Changes:
         self._seen = Sightings()
         self._read = events.CommandLineRead(False, {}, None, "")
         self._test_files: set[str] = set()
-        self._outlined: set[str] = set()
         self._verdicts = functools.cache(self._judge)
         #: Why each case runs that has dependencies. Empty for one that is unchanged.
         self._reasons: dict[str, str] = {}
@@ -80,6 +78,11 @@ class Changes:
             private_key,
             outputs,
         )
+
+    @functools.cached_property
+    def _rehearsal(self) -> Rehearsal:
+        digest = self._facts.digest
+        return Rehearsal(self._seen, self._places, self._outlines, self._test_files, digest)
 
     def _conditions(self) -> dict[str, Callable[[], str]]:
         record, plan, places = self._record, self._plan, self._places
@@ -117,6 +120,8 @@ class Changes:
     def handle(self, event: events.Event) -> None:
         if isinstance(event, events.Observed):
             self._seen.add(event)
+            if self._plan.tracks and event.nodeid is not None:
+                self._rehearsal.expect(event.atoms)
         elif isinstance(event, events.CommandLineRead):
             self._read = event
         elif isinstance(event, events.SessionStarted) and self._plan.only_changed:
@@ -124,16 +129,15 @@ class Changes:
         elif isinstance(event, events.TestsSelected):
             self._test_files.update(event.paths)
 
-    def tick(self) -> None:
-        """Does while the tests run what learning would do after them."""
-        until = time.monotonic() + _PER_TICK
-        for file in self._seen.modules.keys() - self._outlined:
-            self._outlines.graph_of(file)
-            self._outlined.add(file)
-            if time.monotonic() > until:
-                return
-        if self._outlined and self._plan.tracks:
+    def work_ahead(self) -> bool:
+        """One short step towards what is learnt at the end. False if there is none for now."""
+        if not self._test_files:  # Workers may yet wait for an answer.
+            return False
+        if self._rehearsal.step():
+            return True
+        if self._plan.tracks:
             self._facts.digest(fact(Kind.CONDITION, _PACKAGES))
+        return False
 
     def _judge(self) -> tuple[Dependencies, dict[str, str]]:
         stored, digest = self._store.read(), self._facts.digest
@@ -202,7 +206,7 @@ class Changes:
         self._outlines.save()
 
     def _learn(self, began_ns: int) -> dict[str, frozenset[frozenset[tuple[str, str]]]]:
-        learner = Learner(self._seen, self._places, self._outlines, self._test_files)
+        learner = self._rehearsal.final_learner()
         edited = functools.cache(functools.partial(self._was_edited, began_ns))
 
         @functools.cache

@@ -92,7 +92,8 @@ def make_plan(
     choice = (lane, request.no_sample, request.sample, targets.bundled, *shown_args)
     choice += (request.shard.count,) if request.shard else ()
     choice += (machine.mode,) if machine.interprets_only else ()
-    choice += ("changed",) * request.changed
+    choice = (os.path.relpath(".", config.root), *choice)
+    whole, narrowed = f"{stable_hash(*choice):x}", f"{stable_hash(*choice, 'changed'):x}"
     uses_cache = config.compile_cache and not request.no_compile_cache
     plan = Plan(
         command=command,
@@ -130,7 +131,7 @@ def make_plan(
         cache_dir=default_cache_folder() if uses_cache else None,
         true_positions=command == Command.REPRO or request.sanitize is not None,
         timings=timings.timings,
-        workload=f"{stable_hash(os.path.relpath('.', config.root), *choice):x}",
+        workloads=(narrowed, whole) if request.changed else (whole,),
         test_files=sum(file.name != "conftest.py" for file in sources),
         began=began,
         shard=request.shard,

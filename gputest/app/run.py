@@ -114,8 +114,9 @@ class Run:
         if self.writer is not None:
             self.writer.tick()
         self.progress.tick()
-        if self.changes is not None:
-            self.changes.tick()
+
+    def work_ahead(self) -> bool:
+        return self.changes is not None and self.changes.work_ahead()
 
     def execute(
         self,
@@ -167,7 +168,7 @@ class Run:
             learn_from(record, self.config, self.history, selection.libraries)
             if not (self.plan.sanitize or self.plan.command is Command.BENCH):
                 is_usual = record.complete and not (self.plan.budget or self.plan.only)
-                self.timings.save(self.plan.workload if is_usual else None)
+                self.timings.save(self.plan.workloads[0] if is_usual else None)
         if self.plan.cache_dir is not None and record.compile.compiled:
             KernelStore(self.plan.cache_dir).prune(self.config.cache_size)
 

@@ -1,6 +1,7 @@
 """Follows the names that code uses to the definitions, in any module, that give their values."""
 
 import builtins
+import functools
 import itertools
 import os
 from collections import defaultdict
@@ -50,7 +51,8 @@ def reads_without_running(mentions: Iterable[Mention]) -> bool:
 class Closure:
     def __init__(self, modules: Mapping[str, str], graph_of: Callable[[str], Graph]) -> None:
         """`modules` are the project's files that were imported, each with its module's name."""
-        self.graph_of = graph_of
+        self.modules, self.graph_of = dict(modules), graph_of
+        self._of = functools.cache(lambda *start: _Walk(self, *start).finish())
         self.tops = {"", *(name.partition(".")[0] for name in modules.values())}
         self.by_last_name: dict[str, set[str]] = defaultdict(set)
         self.definers: dict[str, list[str]] = defaultdict(list)
@@ -66,7 +68,8 @@ class Closure:
                     self.definers[name].append(file)
 
     def of(self, file: str, mentions: Iterable[Mention], depth: Depth) -> Reached:
-        return _Walk(self, file, mentions, depth).finish()
+        """Equal questions share one answer, so it must not be changed."""
+        return self._of(file, tuple(mentions), depth)
 
 
 class _Walk:

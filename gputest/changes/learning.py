@@ -1,16 +1,16 @@
-"""Makes each case's dependencies of what workers saw. It runs in the command, after the tests."""
+"""Makes each case's dependencies of what workers saw. It runs in the command."""
 
 import functools
 import os
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from gputest.changes import outline
 from gputest.changes.closure import Closure, Depth, Reached, reads_without_running
 from gputest.changes.facts import VOLATILE, Kind, fact
-from gputest.changes.outlines import Outlines
 from gputest.changes.places import Places
 from gputest.records import events
 from gputest.records.atoms import Atom, Did, Edge
@@ -78,14 +78,14 @@ def _unit_of(atom: Atom) -> UnitKey:
 
 class Learner:
     def __init__(
-        self, seen: Sightings, places: Places, outlines: Outlines, test_files: Collection[str]
+        self, seen: Sightings, places: Places, test_files: Collection[str], closure: Closure
     ) -> None:
         self._seen = seen
         self._test_files = test_files
         self._name_of = functools.cache(places.name_of)
         self._places = places
-        self._graph_of = outlines.graph_of
-        self._closure = Closure(seen.modules, self._graph_of)
+        self._graph_of = closure.graph_of
+        self._closure = closure
         #: What has run below a function, and below the lines that store in a name.
         self._below: dict[UnitKey, set[Atom]] = defaultdict(set)
         self._stored_in: dict[str, dict[UnitKey, set[Atom]]] = defaultdict(dict)
@@ -188,7 +188,7 @@ class Learner:
         if what in self._test_files and depth is not Depth.SHALLOW:
             mentions = [*mentions, (("pytestmark",), False)]
         reached = self._closure.of(what, mentions, depth)
-        reached.parts |= own
+        reached = replace(reached, parts=reached.parts | own)
         inherited = [self._inherited(unit, None) for unit in reached.unseen]
         for state in reached.names & self._stored_in.keys():
             inherited += [self._inherited(unit, state) for unit in self._stored_in[state]]

@@ -37,6 +37,9 @@ class Listener(Protocol):
 
     def tick(self) -> None: ...
 
+    def work_ahead(self) -> bool:
+        """Called only while no event waits, since workers stall behind unread ones."""
+
 
 @dataclass(frozen=True)
 class NoSession:
@@ -122,7 +125,7 @@ class _Server:
 
     def follow(self) -> NoSession | forkserver.CannotFork | None:
         heard = self._clock()
-        give_up_at = None
+        give_up_at, may_have_work = None, False
         sources = [self._events, self._lifeline]
         while give_up_at is None or time.monotonic() < give_up_at:
             if self._interruption.signal and give_up_at is None:
@@ -130,7 +133,7 @@ class _Server:
                 self._listener.handle(events.RunStopped(reason, ExitCode.INTERRUPTED))
                 _send(self._events, reason)
                 give_up_at = time.monotonic() + _SIGNAL_GRACE * self._session_started
-            ready = wait(sources, _TICK)
+            ready = wait(sources, 0 if may_have_work else _TICK)
             if self._events in ready:
                 heard = self._clock()
                 if not self._pass_events_on():
@@ -145,6 +148,7 @@ class _Server:
                 self._hung()
                 return None
             self._listener.tick()
+            may_have_work = bool(ready) or self._listener.work_ahead()
         return None
 
     def _pass_events_on(self) -> bool:

@@ -31,10 +31,10 @@ def test_a_context_is_made_early_only_for_tests_that_made_one_before(on_gpus):
             device.launch()
     """)
     seen = []
-    for env in ({}, {}, {"LATE": "1"}):
-        project.run(env=env).expect(0, passed=1)
+    for args, env in (([], {}), ([], {}), (["--changed"], {}), ([], {"LATE": "1"})):
+        project.run(*args, env=env).expect(0, passed=1)
         seen.append(project.read("early"))
-    assert seen == ["0", "1", "0"]
+    assert seen == ["0", "1", "1", "0"]
 
 
 @pytest.mark.slow_tier
