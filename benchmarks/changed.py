@@ -55,7 +55,16 @@ class Trial:
                     yield file, node.name, ast.unparse(tree)
                     del node.body[at]
 
-    def after(self, edit: Edit) -> tuple[float, list[str]]:
+    def cost_of_tracking(self) -> float:
+        """Of a run that knows nothing yet, as a share of a plain one."""
+        plain = self.run("gputest, warm", *GPUTEST, "run", *EVERYTHING)
+        shutil.rmtree(self._folder / ".gputest/dependencies", ignore_errors=True)
+        return self.run("a first --changed, warm", *_CHANGED) / plain - 1
+
+    def after_the_median(self, edits: list[Edit]) -> tuple[float, list[str]]:
+        return sorted(map(self._after, edits))[len(edits) // 2]
+
+    def _after(self, edit: Edit) -> tuple[float, list[str]]:
         """The seconds and the cases of `--changed`. It leaves all as it was."""
         (file, kernel, text), state = edit, self._folder / ".gputest"
         original = file.read_bytes()
@@ -87,7 +96,9 @@ class Trial:
                 read_until(watch.stdout, "Watching.")
                 seconds = time.perf_counter() - began
                 cases = len(last_record(self._folder)["tests"])
-                print(f"watch after an edit to {kernel}: {seconds:.1f} s, {cases} cases")
+                print(
+                    f"watch after an edit to {kernel}: {seconds:.1f} s, {cases} cases", flush=True
+                )
                 yield seconds
             watch.terminate()
             watch.communicate()
@@ -98,7 +109,8 @@ def main() -> None:
     parser.add_argument("suite", type=Path, help="the folder that pytest is run in")
     parser.add_argument("--in", dest="pattern", required=True, help="the files with the kernels")
     parser.add_argument("--edits", type=int, default=5)
-    parser.add_argument("--preload", metavar="A,B", help="these modules for `watch`")
+    parser.add_argument("--pairs", type=int, default=3, help="of runs with and without tracking")
+    parser.add_argument("--preload", metavar="A,B", help="these modules, for the last steps")
     parser.add_argument("--keep", type=Path, help="work in this folder, and leave it")
     parser.add_argument("args", nargs="*", help="for pytest, after --")
     options = parser.parse_intermixed_args()
@@ -108,21 +120,23 @@ def main() -> None:
         trial = Trial(folder, options.args)
         trial.run("an audit", *GPUTEST, "audit", "--no-sample")
         edits = random.Random(0).sample(list(trial.kernel_edits(options.pattern)), options.edits)
-        trial.run("gputest, warm", *GPUTEST, "run", *EVERYTHING)
-        shutil.rmtree(folder / ".gputest/dependencies")
-        trial.run("the first --changed, warm", *_CHANGED)
-        changed, nodeids = sorted(map(trial.after, edits))[len(edits) // 2]
-        Trial(folder, nodeids).run("pytest, given only the median edit's cases", *PYTEST)
+        cost = statistics.median(trial.cost_of_tracking() for _ in range(options.pairs))
+        print(f"In the median pair, a first --changed takes {cost:.1%} longer.")
+        changed, nodeids = trial.after_the_median(edits)
         stock = [*PYTEST, f"-n{os.cpu_count()}", "--dist=worksteal"]
         trial.run("pytest, cold", *stock)
         warm = trial.run("pytest, warm", *stock)
         print(f"After the median edit, --changed is {warm / changed:.1f}x as fast.")
+        Trial(folder, nodeids).run("pytest, warm, given only that edit's cases", *PYTEST)
         for file in folder.rglob("*.py"):
             file.write_bytes(b"# A new first line.\n" + file.read_bytes())
         trial.run("--changed after a comment atop every file", *_CHANGED)
         if options.preload:
             setting = f"preload = {json.dumps(options.preload.split(','))}"
             (folder / "gputest.toml").write_text(setting, encoding="utf-8")
+            trial.run("--changed after that change of configuration", *_CHANGED)
+            changed, _ = trial.after_the_median(edits)
+            print(f"With that preload, --changed is {warm / changed:.1f}x as fast.")
         watched = statistics.median(trial.watched(edits))
         print(f"After the median edit, watch is {warm / watched:.1f}x as fast.")
 
