@@ -129,15 +129,15 @@ class Changes:
         elif isinstance(event, events.TestsSelected):
             self._test_files.update(event.paths)
 
-    def work_ahead(self) -> bool:
-        """One short step towards what is learnt at the end. False if there is none for now."""
-        if not self._test_files:  # Workers may yet wait for an answer.
-            return False
-        if self._rehearsal.step():
-            return True
+    def has_work_ahead(self) -> bool:
+        # Until tests are selected, workers may yet wait for an answer.
+        return bool(self._test_files) and self._rehearsal.has_steps()
+
+    def work_ahead(self) -> None:
+        """One short step towards what is learnt at the end."""
+        self._rehearsal.step()
         if self._plan.tracks:
             self._facts.digest(fact(Kind.CONDITION, _PACKAGES))
-        return False
 
     def _judge(self) -> tuple[Dependencies, dict[str, str]]:
         stored, digest = self._store.read(), self._facts.digest

@@ -115,8 +115,12 @@ class Run:
             self.writer.tick()
         self.progress.tick()
 
-    def work_ahead(self) -> bool:
-        return self.changes is not None and self.changes.work_ahead()
+    def has_work_ahead(self) -> bool:
+        return self.changes is not None and self.changes.has_work_ahead()
+
+    def work_ahead(self) -> None:
+        if self.changes is not None:
+            self.changes.work_ahead()
 
     def execute(
         self,

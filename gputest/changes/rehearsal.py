@@ -1,4 +1,4 @@
-"""Does while the tests run what learning would do after them, when all workers stand idle."""
+"""Does while the tests run what learning would otherwise do after them."""
 
 import functools
 import itertools
@@ -12,7 +12,7 @@ from gputest.changes.outlines import Outlines
 from gputest.changes.places import Places
 from gputest.records.atoms import Atom
 
-#: Tests may yet change the other kinds, unseen by the check for edits.
+#: Files, folders and trees wait for the end, since tests write them.
 _STEADY = (f"{Kind.CODE}:", f"{Kind.PROGRAM}:")
 
 
@@ -37,15 +37,16 @@ class Rehearsal:
     def expect(self, atoms: frozenset[Atom]) -> None:
         self._waiting.append(atoms)
 
-    def step(self) -> bool:
-        """One module or one case. False if nothing is to be done for now."""
+    def has_steps(self) -> bool:
+        return len(self._seen.modules) > self._outlined or bool(self._waiting)
+
+    def step(self) -> None:
+        """One module or one case."""
         modules = self._seen.modules
         if len(modules) > self._outlined:
             self._outlines.graph_of(next(itertools.islice(modules, self._outlined, None)))
             self._outlined += 1
-            return True
-        if not self._waiting:
-            return False
+            return
         if self._early is None:
             closure = Closure(modules, self._outlines.graph_of)
             self._early = closure, self._learner_with(closure)
@@ -54,7 +55,6 @@ class Rehearsal:
         # To begin again after each late import could cost far more than it saves.
         if len(closure.modules) == len(modules):
             self._take_digests(learner.groups_of(atoms) or ())
-        return True
 
     def _take_digests(self, groups: Iterable[Group]) -> None:
         for group in set(groups) - self._digested:

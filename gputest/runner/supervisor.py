@@ -37,7 +37,9 @@ class Listener(Protocol):
 
     def tick(self) -> None: ...
 
-    def work_ahead(self) -> bool:
+    def has_work_ahead(self) -> bool: ...
+
+    def work_ahead(self) -> None:
         """Called only while no event waits, since workers stall behind unread ones."""
 
 
@@ -125,7 +127,7 @@ class _Server:
 
     def follow(self) -> NoSession | forkserver.CannotFork | None:
         heard = self._clock()
-        give_up_at, may_have_work = None, False
+        give_up_at = None
         sources = [self._events, self._lifeline]
         while give_up_at is None or time.monotonic() < give_up_at:
             if self._interruption.signal and give_up_at is None:
@@ -133,7 +135,8 @@ class _Server:
                 self._listener.handle(events.RunStopped(reason, ExitCode.INTERRUPTED))
                 _send(self._events, reason)
                 give_up_at = time.monotonic() + _SIGNAL_GRACE * self._session_started
-            ready = wait(sources, 0 if may_have_work else _TICK)
+            has_work = self._listener.has_work_ahead()
+            ready = wait(sources, 0 if has_work else _TICK)
             if self._events in ready:
                 heard = self._clock()
                 if not self._pass_events_on():
@@ -147,8 +150,9 @@ class _Server:
             elif self._limit and self._clock() - heard > self._limit:
                 self._hung()
                 return None
+            elif has_work:
+                self._listener.work_ahead()
             self._listener.tick()
-            may_have_work = bool(ready) or self._listener.work_ahead()
         return None
 
     def _pass_events_on(self) -> bool:

@@ -30,8 +30,8 @@ def learn(tmp_path):
             atoms = frozenset([(Did.RAN.value, files["early"], case), read])
             seen.add(Observed(case, atoms, set(), {}, [], {files[each]: each for each in modules}))
             rehearsal.expect(atoms)
-            while rehearses and rehearsal.step():
-                pass
+            while rehearses and rehearsal.has_steps():
+                rehearsal.step()
         learner = rehearsal.final_learner()
         facts = {case: set().union(*learner.groups_of(each)) for case, each in seen.cases.items()}
         return facts, digested
