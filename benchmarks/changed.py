@@ -58,7 +58,7 @@ class Trial:
     def cost_of_tracking(self) -> float:
         """Of a run that knows nothing yet, as a share of a plain one."""
         plain = self.run("gputest, warm", *GPUTEST, "run", *EVERYTHING)
-        shutil.rmtree(self._folder / ".gputest/dependencies", ignore_errors=True)
+        shutil.rmtree(self._folder / ".gputest/dependencies")
         return self.run("a first --changed, warm", *_CHANGED) / plain - 1
 
     def after_the_median(self, edits: list[Edit]) -> tuple[float, list[str]]:
