@@ -145,7 +145,7 @@ def test_repacked_weights_outlive_the_original(variant):
 @pytest.mark.gpu(memory="24GiB")
 @pytest.mark.parametrize("variant", [PlainGemv, CoalescedGemv], ids=["plain", "coalesced"])
 def test_more_than_2_to_the_31_elements(variant):
-    # So many rows that even the repacked i32 words, 48 to a block, pass 2^31.
+    # So many rows that even the repacked words, 48 to a block, pass 2^31.
     k, period, repeats = 4096, 1021, 2741
     assert period * repeats * (k // BLOCK_VALUES) * 48 > 2**31
     pattern = random_weights(period, k)
