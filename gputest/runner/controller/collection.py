@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from gputest.errors import ExitCode
+from gputest.nodeids import file_of
 from gputest.records import events
 from gputest.records.model import Cause, Problem, ProblemKind
 from gputest.runner.controller.results import Death
@@ -28,6 +29,7 @@ class Collection:
         self.skip_files: set[str] = set()
         self._digests: dict[str, int | None] = {}
         self._first = ""
+        self._first_found: set[str] = set()
         self._files: dict[str, str] = {}
         self._suspects: set[str] = set()
         self._failed_starts = 0
@@ -55,10 +57,11 @@ class Collection:
     def described(self, worker: str, description: messages.Described) -> bool:
         """Returns whether this description is the one that the run goes by."""
         if self.selection is not None:
-            if not self.agrees(worker):
+            if not (self.agrees(worker) or self._only_saw_the_tests_at_work(description)):
                 self._disagree(worker, description)
             return False
         self.selection, self._first = description.selection, worker
+        self._first_found = _ids(self.selection) | _failed(description)
         self._emit(self.selection)
         for note in description.notes:
             self._emit(events.Noted(note))
@@ -68,6 +71,12 @@ class Collection:
         self._fail_files(description)
         self.report_failed_starts()
         return True
+
+    def _only_saw_the_tests_at_work(self, description: messages.Described) -> bool:
+        """pytest collects before any test has made a file, or removed a folder under its feet."""
+        incidental = description.touched - set(map(file_of, self._first_found))
+        found = _ids(description.selection) | _failed(description)
+        return {each for each in found if file_of(each) not in incidental} == self._first_found
 
     def _fail_files(self, description: messages.Described) -> bool:
         errors = [report for report in description.files if report.failed]
@@ -140,3 +149,7 @@ class Collection:
 
 def _ids(selection: events.TestsSelected) -> set[str]:
     return {test.id for test in selection.tests} | set(selection.left_out)
+
+
+def _failed(description: messages.Described) -> set[str]:
+    return {report.file for report in description.files if report.failed}

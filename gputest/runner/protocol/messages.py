@@ -73,6 +73,8 @@ class Described:
     files: list[FileReport]
     notes: list[str]
     warnings: list["WarningRaised"]
+    #: The files and folders, as node ids name them, that have changed or gone since the run began.
+    touched: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

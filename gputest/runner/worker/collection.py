@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import sys
+import time
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ class WorkerCollection:
         self._link = link
         self._writer = PhaseWriter(config, plan.log_dir)
         self._file: str | None = None
+        self._paths: dict[str, Path] = {}
         own = [config.invocation_params.dir / file for _, file in order.only]
         self._own_paths = {
             each for file in map(Path, map(os.path.abspath, own)) for each in (file, *file.parents)
@@ -71,6 +73,7 @@ class WorkerCollection:
         return True if self._own_paths and collection_path not in self._own_paths else None
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self._paths[file_of(collector.nodeid)] = collector.path
         if (file := self._file_of(collector)) != self._file:
             self._file = file
             self._link.tell(messages.Collecting(file))
@@ -155,13 +158,23 @@ class WorkerCollection:
             paths=frozenset(map(str, files.values())) if plan.tracks else frozenset(),
         )
         notes = [*selecting.notes, *[_IN_ORDER] * keeps_order]
-        return messages.Described(selection, self.files, notes, self.warnings)
+        began = time.time() - (time.monotonic() - plan.began)
+        touched = frozenset(file for file, path in self._paths.items() if _is_touched(path, began))
+        return messages.Described(selection, self.files, notes, self.warnings, touched)
 
 
 def _is_about_gpus(tests: Sequence[SelectedTest]) -> bool:
     return any(name in sys.modules for name in _GPU_LIBRARIES) or any(
         test.needs != Needs() or speaks_of_gpus(test.skip_reason or "") for test in tests
     )
+
+
+def _is_touched(path: Path, since: float) -> bool:
+    try:
+        return path.stat().st_ctime >= since  # A copy or a move may keep an older mtime.
+    except OSError:
+        log_swallowed()
+        return True
 
 
 def _digest_of(file: Path) -> str:
