@@ -10,6 +10,7 @@ def test_first():
 
 def test_second(): pass
 """
+MADE = "def test_made(): assert False"
 #: The folder goes between the listing of its parent and its own. Older pytests fail on that.
 REMOVES_FOLDER = """
 import os
@@ -17,6 +18,13 @@ import os
 def pytest_collect_directory(path):
     if path.name == "scratch" and os.path.exists("began"):
         path.rmdir()
+"""
+#: As where workers race to make it anew, and the first one collects while it is gone.
+MAKES_A_FILE_LATE = f"""
+import os, pathlib
+
+if os.path.exists("began"):
+    pathlib.Path("test_made.py").write_text({MADE!r})
 """
 
 
@@ -27,7 +35,7 @@ def writes(file, text):
 @pytest.mark.parametrize(
     "deed",
     [
-        writes("test_made.py", "def test_made(): assert False"),
+        writes("test_made.py", MADE),
         writes("test_made.py", "def test_half_writt"),
         "os.mkdir('out'); " + writes("out/conftest.py", "import missing_module"),
     ],
@@ -71,3 +79,8 @@ def test_a_file_that_nothing_has_touched_must_give_the_same(project, late_part, 
 def test_a_file_with_tests_of_the_run_must_give_the_same(project, deed, said):
     project.tests("def test_z(): pass", "test_z.py").tests(SUITE.format(deed))
     assert said in project.run().expect(2, failed=1, not_run=2).output
+
+
+def test_tests_that_a_conftest_makes_are_not_overlooked(project):
+    project.write("conftest.py", MAKES_A_FILE_LATE).tests(SUITE.format(writes("began", "")))
+    assert "gw1 has test_made.py::test_made" in project.run().expect(2).output

@@ -1,6 +1,7 @@
 """Follows workers from their start to their first test, and judges those that do not get there."""
 
 import re
+import time
 from collections.abc import Callable, Iterable
 
 from gputest.errors import ExitCode
@@ -12,6 +13,8 @@ from gputest.runner.protocol import messages
 
 #: After this many in a row, no more workers are started.
 MAX_FAILED_STARTS = 4
+#: Seconds. Files are stamped by a clock that lags by up to one tick of the kernel.
+_STAMP_LAG = 0.02
 
 
 class Collection:
@@ -29,7 +32,11 @@ class Collection:
         self.skip_files: set[str] = set()
         self._digests: dict[str, int | None] = {}
         self._first = ""
+        #: The first worker's tests, and the files that it could not collect.
         self._first_found: set[str] = set()
+        #: By the clock that stamps files.
+        self._tests_began = 0.0
+        self._started_at: dict[str, float] = {}
         self._files: dict[str, str] = {}
         self._suspects: set[str] = set()
         self._failed_starts = 0
@@ -39,6 +46,9 @@ class Collection:
     @property
     def may_start_workers(self) -> bool:
         return self._failed_starts < MAX_FAILED_STARTS
+
+    def note_start(self, worker: str) -> None:
+        self._started_at[worker] = time.time()
 
     def note_digest(self, worker: str, digest: int | None) -> None:
         self._digests[worker] = digest
@@ -57,11 +67,12 @@ class Collection:
     def described(self, worker: str, description: messages.Described) -> bool:
         """Returns whether this description is the one that the run goes by."""
         if self.selection is not None:
-            if not (self.agrees(worker) or self._only_saw_the_tests_at_work(description)):
+            if not (self.agrees(worker) or self._only_saw_tests_at_work(worker, description)):
                 self._disagree(worker, description)
             return False
         self.selection, self._first = description.selection, worker
         self._first_found = _ids(self.selection) | _failed(description)
+        self._tests_began = time.time() - _STAMP_LAG
         self._emit(self.selection)
         for note in description.notes:
             self._emit(events.Noted(note))
@@ -72,11 +83,19 @@ class Collection:
         self.report_failed_starts()
         return True
 
-    def _only_saw_the_tests_at_work(self, description: messages.Described) -> bool:
+    def _only_saw_tests_at_work(self, worker: str, description: messages.Described) -> bool:
         """pytest collects before any test has made a file, or removed a folder under its feet."""
-        incidental = description.touched - set(map(file_of, self._first_found))
-        found = _ids(description.selection) | _failed(description)
-        return {each for each in found if file_of(each) not in incidental} == self._first_found
+        changed_at = description.changed_at
+        touched = {file for file, at in changed_at.items() if at >= self._tests_began}
+        touched -= set(map(file_of, self._first_found))
+        # A newer file may be a conftest's work, which the first worker should have found too.
+        left_by_tests = {file for file in touched if changed_at[file] < self._started_at[worker]}
+        ids, failed = _ids(description.selection), _failed(description)
+        return (
+            self._first_found <= ids | failed
+            and set(map(file_of, failed - self._first_found)) <= touched
+            and set(map(file_of, ids - self._first_found)) <= left_by_tests
+        )
 
     def _fail_files(self, description: messages.Described) -> bool:
         errors = [report for report in description.files if report.failed]

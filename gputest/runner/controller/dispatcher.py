@@ -83,6 +83,7 @@ class Dispatcher:
                 self._collection.with_files(worker.waiting if worker.demand.isolated else ()),
                 self._plan.stands_by,
             )
+            self._collection.note_start(worker.name)
             self._workers.start(order)
 
     def stop(self, reason: str, exit_code: int | None, in_a_hurry: bool = False) -> None:

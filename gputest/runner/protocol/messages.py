@@ -73,8 +73,8 @@ class Described:
     files: list[FileReport]
     notes: list[str]
     warnings: list["WarningRaised"]
-    #: The files and folders, as node ids name them, that have changed or gone since the run began.
-    touched: frozenset[str] = frozenset()
+    #: When each file and folder that it went through last changed, by the name that node ids have.
+    changed_at: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

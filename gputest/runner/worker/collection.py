@@ -2,9 +2,9 @@
 
 import functools
 import hashlib
+import math
 import os
 import sys
-import time
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
@@ -158,9 +158,8 @@ class WorkerCollection:
             paths=frozenset(map(str, files.values())) if plan.tracks else frozenset(),
         )
         notes = [*selecting.notes, *[_IN_ORDER] * keeps_order]
-        began = time.time() - (time.monotonic() - plan.began)
-        touched = frozenset(file for file, path in self._paths.items() if _is_touched(path, began))
-        return messages.Described(selection, self.files, notes, self.warnings, touched)
+        changed_at = {file: _last_change_of(path) for file, path in self._paths.items()}
+        return messages.Described(selection, self.files, notes, self.warnings, changed_at)
 
 
 def _is_about_gpus(tests: Sequence[SelectedTest]) -> bool:
@@ -169,12 +168,12 @@ def _is_about_gpus(tests: Sequence[SelectedTest]) -> bool:
     )
 
 
-def _is_touched(path: Path, since: float) -> bool:
+def _last_change_of(path: Path) -> float:
     try:
-        return path.stat().st_ctime >= since  # A copy or a move may keep an older mtime.
+        return path.stat().st_ctime  # A copy or a move may keep an older mtime.
     except OSError:
         log_swallowed()
-        return True
+        return math.inf  # It has only just gone.
 
 
 def _digest_of(file: Path) -> str:
