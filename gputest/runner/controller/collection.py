@@ -36,7 +36,6 @@ class Collection:
         self._first_found: set[str] = set()
         #: By the clock that stamps files.
         self._tests_began = 0.0
-        self._started_at: dict[str, float] = {}
         self._files: dict[str, str] = {}
         self._suspects: set[str] = set()
         self._failed_starts = 0
@@ -46,9 +45,6 @@ class Collection:
     @property
     def may_start_workers(self) -> bool:
         return self._failed_starts < MAX_FAILED_STARTS
-
-    def note_start(self, worker: str) -> None:
-        self._started_at[worker] = time.time()
 
     def note_digest(self, worker: str, digest: int | None) -> None:
         self._digests[worker] = digest
@@ -64,10 +60,10 @@ class Collection:
     def agrees(self, worker: str) -> bool:
         return self._digests[worker] in (None, self._digests.get(self._first))
 
-    def described(self, worker: str, description: messages.Described) -> bool:
+    def described(self, worker: str, started_at: float, description: messages.Described) -> bool:
         """Returns whether this description is the one that the run goes by."""
         if self.selection is not None:
-            if not (self.agrees(worker) or self._only_saw_tests_at_work(worker, description)):
+            if not (self.agrees(worker) or self._only_saw_tests_at_work(started_at, description)):
                 self._disagree(worker, description)
             return False
         self.selection, self._first = description.selection, worker
@@ -83,13 +79,13 @@ class Collection:
         self.report_failed_starts()
         return True
 
-    def _only_saw_tests_at_work(self, worker: str, description: messages.Described) -> bool:
+    def _only_saw_tests_at_work(self, started_at: float, description: messages.Described) -> bool:
         """pytest collects before any test has made a file, or removed a folder under its feet."""
         changed_at = description.changed_at
         touched = {file for file, at in changed_at.items() if at >= self._tests_began}
         touched -= set(map(file_of, self._first_found))
         # A newer file may be a conftest's work, which the first worker should have found too.
-        left_by_tests = {file for file in touched if changed_at[file] < self._started_at[worker]}
+        left_by_tests = {file for file in touched if changed_at[file] < started_at}
         ids, failed = _ids(description.selection), _failed(description)
         return (
             self._first_found <= ids | failed

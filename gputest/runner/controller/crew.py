@@ -85,6 +85,8 @@ class Worker:
     demand: Demand
     waiting: deque[str] = field(default_factory=deque)
     stage: Stage = Stage.STARTING
+    #: By the clock that stamps files.
+    started_at: float = field(default_factory=time.time)
     #: The file that it is importing.
     file: str | None = None
     running: RunningTest | None = None

@@ -83,7 +83,6 @@ class Dispatcher:
                 self._collection.with_files(worker.waiting if worker.demand.isolated else ()),
                 self._plan.stands_by,
             )
-            self._collection.note_start(worker.name)
             self._workers.start(order)
 
     def stop(self, reason: str, exit_code: int | None, in_a_hurry: bool = False) -> None:
@@ -242,7 +241,9 @@ class Dispatcher:
             description = narrowed(
                 description, self._plan, self._audience.to_leave_out(description.selection)
             )
-        if not self._stopped and self._collection.described(worker.name, description):
+        if not self._stopped and self._collection.described(
+            worker.name, worker.started_at, description
+        ):
             tests = description.selection
             own, now = self._audience.own_scheduler(tests), self._clock()
             self._schedule = Schedule(self._plan, self._placement, self._crew, tests, now, own)
