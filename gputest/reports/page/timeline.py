@@ -33,9 +33,9 @@ def timeline_data(record: Record, cases: Sequence[SheetCase]) -> dict[str, objec
         return None
     is_estimated = not any(result.started for result in record.tests)
     for name, bars in workers.items():
+        _put_in_order(record, name, bars, cases)
         if is_estimated:
-            _lay_end_to_end(record, name, bars, cases)
-        bars.sort(key=lambda bar: bar.start)
+            _lay_end_to_end(bars)
     lanes = _shared(workers) if len(workers) > _MOST_LANES else workers
     return {
         "isEstimated": is_estimated,
@@ -69,13 +69,19 @@ def _bars_by_worker(record: Record, cases: Sequence[SheetCase]) -> dict[str, lis
     return workers
 
 
-def _lay_end_to_end(
+def _put_in_order(
     record: Record, worker: str, bars: list[_Bar], cases: Sequence[SheetCase]
 ) -> None:
-    """An old record has the order of each worker's tests, but not when they started."""
+    """Starts are rounded, so quick tests may share one. The worker's list settles that."""
     entry = record.workers.get(worker)
     order = {nodeid: at for at, nodeid in enumerate(entry.tests if entry else ())}
-    bars.sort(key=lambda bar: order.get(cases[bar.case].title + cases[bar.case].name, 0))
+    bars.sort(
+        key=lambda bar: (bar.start, order.get(cases[bar.case].title + cases[bar.case].name, 0))
+    )
+
+
+def _lay_end_to_end(bars: list[_Bar]) -> None:
+    """An old record has the order of each worker's tests, but not when they started."""
     end = 0
     for bar in bars:
         bar.start, end = end, end + bar.length

@@ -156,6 +156,18 @@ def test_a_later_run_and_its_retries_start_later_on_the_timeline(record):
     assert sum(len(lane["retried"]) for lane in lanes) == 9 + 5
 
 
+@pytest.mark.parametrize("started", [0.284, 0], ids=["in one millisecond", "not recorded"])
+def test_tests_with_the_same_start_keep_their_workers_order(record, started):
+    passed = {"outcome": "passed", "worker": "gw0", "started": started}
+    crashed = passed | {"nodeid": "t.py::b", "outcome": "failed", "cause": "crash"}
+    tests = [passed | {"nodeid": "t.py::a"}, crashed, passed | {"nodeid": "t.py::c"}]
+    workers = {"gw0": {"tests": ["t.py::c", "t.py::a", "t.py::b"]}}
+    whole = decode(Record, record | {"tests": tests, "workers": workers})
+    cases = [case for sheet in sheets_of(whole) for case in sheet.cases]
+    [death] = timeline_data(whole, cases)["deaths"]
+    assert [cases[at].result.nodeid for at in death["latest"]] == ["t.py::a", "t.py::c"]
+
+
 def test_workers_that_replace_one_another_share_a_lane(record):
     crashes = [
         {"nodeid": f"t{at}", "outcome": "failed", "worker": f"gw{at}", "started": at, "duration": 2}
