@@ -16,15 +16,14 @@ class _Tiling(NamedTuple):
     tile_bytes: int
     #: Left to itself, the compiler spends so many registers that fewer blocks fit.
     occupancy: int
-    #: A block totals the tile this far ahead of the one that it scans, which it then finds in L2.
-    #: So the totals that it needs are there already, and it seldom waits.
-    lead: int = 0
+    #: Each block stays for many tiles, and holds two at a time.
+    pipelined: bool = False
 
 
 _SHORT = _Tiling(32 * 1024, occupancy=4)
-#: By the size of an element. Narrow types move fewer bytes for each register, and stay short.
-#: With a lead, two blocks post to one slot, which could tear a value of two words.
-_LONG = {4: _Tiling(32 * 1024, occupancy=3, lead=192), 8: _Tiling(64 * 1024, occupancy=2)}
+_LONG = _Tiling(32 * 1024, occupancy=3, pipelined=True)
+#: For elements of 8 bytes, one large tile is faster than two small ones.
+_LONG_AND_WIDE = _Tiling(64 * 1024, occupancy=2)
 #: From here on, those fill a Hopper too.
 LONG_FROM = 2**22
 
@@ -41,36 +40,52 @@ def device_scan(
     _checks.check_tensor("x", x, dtypes=operators.DTYPES, ndim=1)
     out = _checks.output_tensor(out, x.shape, operators.result_dtype(x.dtype), x.device)
     _checks.check_apart("out", out, x=x)
-    tile = tile_length(out.dtype, len(x))
-    blocks = ct.cdiv(len(x), tile)
-    board = look_back.new_board(blocks, out.dtype, x.device)
+    tile, tiling = tile_length(out.dtype, len(x)), _tiling(out.dtype, len(x))
+    blocks = tiles = ct.cdiv(len(x), tile)
+    if tiling.pipelined:
+        multiprocessors = torch.cuda.get_device_properties(x.device).multi_processor_count
+        blocks = min(tiles, tiling.occupancy * multiprocessors)
+    board = look_back.new_board(tiles, out.dtype, x.device)
     arguments = x.detach(), out.detach(), board, tile, bool(exclusive)
-    _, occupancy, lead = _tiling(out.dtype, len(x))
-    launch(_kernel(op, out.dtype, occupancy, lead), blocks + lead, x.device, *arguments)
+    launch(_kernel(op, out.dtype, tiling), blocks, x.device, *arguments)
     return out
 
 
 def tile_length(dtype: torch.dtype, length: int = 0) -> int:
-    """How many elements one block scans, in a vector of this length."""
+    """How many elements a block scans at once, in a vector of this length."""
     return _tiling(dtype, length).tile_bytes // max(4, dtype.itemsize)
 
 
 def _tiling(dtype: torch.dtype, length: int) -> _Tiling:
-    return _LONG.get(dtype.itemsize, _SHORT) if length >= LONG_FROM else _SHORT
+    if length < LONG_FROM:
+        return _SHORT
+    return _LONG_AND_WIDE if dtype.itemsize == 8 else _LONG
 
 
 @functools.cache
-def _kernel(op: str, dtype: torch.dtype, occupancy: int, lead: int) -> Any:
+def _kernel(op: str, dtype: torch.dtype, tiling: _Tiling) -> Any:
     combine, identity = operators.OPERATORS[op], operators.identity_of(op, dtype)
     accumulator = operators.accumulator_of(dtype)
+    per_access = 16 // dtype.itemsize
 
-    def load(x: ct.Array, block: int, tile: int) -> ct.Tile:
+    def load(x: ct.Array, index: Any, tile: int) -> ct.Tile:
         # The padding need not be the identity: it reaches only results past the end, and a total
         # that nobody reads. Zeros compile to loads without branches.
-        values = ct.load(x, (block,), (tile,), padding_mode=ct.PaddingMode.ZERO, allow_tma=False)
+        values = ct.load(x, (index,), (tile,), padding_mode=ct.PaddingMode.ZERO, allow_tma=False)
         return values.astype(accumulator)
 
-    @ct.kernel(occupancy=occupancy)
+    def store(out: ct.Array, index: Any, scanned: ct.Tile, tile: int, exclusive: bool) -> None:
+        results = scanned.reshape((tile,)).astype(out.dtype)
+        if exclusive:
+            # Shifting the stores keeps the loads aligned, and the scan in the cheaper layout.
+            first = ct.int64(index) * tile + 1
+            ct.scatter(out, first + ct.arange(tile, dtype=ct.int64), results)
+            if index == 0:
+                ct.store(out, (0,), ct.full((1,), identity, out.dtype))
+        else:
+            ct.store(out, (index,), results, allow_tma=False)
+
+    @ct.kernel(occupancy=tiling.occupancy)
     def device_wide_scan(
         x: ct.IndexedWithInt64,
         out: ct.IndexedWithInt64,
@@ -78,30 +93,41 @@ def _kernel(op: str, dtype: torch.dtype, occupancy: int, lead: int) -> Any:
         tile: ct.Constant[int],
         exclusive: ct.Constant[bool],
     ) -> None:
-        block = ct.bid(0) - lead
-        if lead:
-            blocks = ct.num_blocks(0) - lead
-            # Outside the branches, both loads are in flight at once.
-            ahead, values = load(x, min(ct.bid(0), blocks - 1), tile), load(x, max(block, 0), tile)
-            if ct.bid(0) < blocks:
-                look_back.post_total(board, ct.bid(0), ct.reduce(ahead, 0, combine, identity))
-            if block < 0:
-                return
-            total = ct.reduce(values, 0, combine, identity)
-        else:
-            values = load(x, block, tile)
-            total = ct.reduce(values, 0, combine, identity)
-            look_back.post_total(board, block, total)
+        """A block for each tile. Like CUB's scan, it relies on blocks starting in order."""
+        index = ct.bid(0)
+        values = load(x, index, tile)
+        total = ct.reduce(values, 0, combine, identity)
+        look_back.post_total(board, index, total)
         within_tile = ct.scan(values, 0, combine, identity)
-        before = look_back.exchange_prefix(board, block, total, combine, identity)
-        scanned = combine(before, within_tile).astype(out.dtype)
-        if exclusive:
-            # Shifting the stores keeps the loads aligned, and the scan in the cheaper layout.
-            first = ct.int64(block) * tile + 1
-            ct.scatter(out, first + ct.arange(tile, dtype=ct.int64), scanned)
-            if block == 0:
-                ct.store(out, (0,), ct.full((1,), identity, out.dtype))
-        else:
-            ct.store(out, (block,), scanned, allow_tma=False)
+        before = look_back.exchange_prefix(board, index, total, combine, identity)
+        store(out, index, combine(before, within_tile), tile, exclusive)
 
-    return device_wide_scan
+    @ct.kernel(occupancy=tiling.occupancy)
+    def pipelined_scan(
+        x: ct.IndexedWithInt64,
+        out: ct.IndexedWithInt64,
+        board: ct.Array,
+        tile: ct.Constant[int],
+        exclusive: ct.Constant[bool],
+    ) -> None:
+        """Finishes each tile after it has scanned the next, when the earlier totals have come.
+
+        A block posts a claimed tile's total before it waits for any other, so none waits for ever.
+        """
+        tiles = ct.cdiv(x.shape[0], tile).astype(ct.int32)
+        # In rows of one access, the held tile keeps the load's layout and stays in registers.
+        rows = (tile // per_access, per_access)
+        held, held_total, held_scan = -1, ct.zeros((), accumulator), ct.zeros(rows, accumulator)
+        while held < tiles:
+            index = look_back.claim_tile(board)
+            values = load(x, min(index, tiles - 1), tile)
+            total = ct.reduce(values, 0, combine, identity)
+            if index < tiles:
+                look_back.post_total(board, index, total)
+            within_tile = ct.scan(values, 0, combine, identity).reshape(rows)
+            if held >= 0:
+                before = look_back.exchange_prefix(board, held, held_total, combine, identity)
+                store(out, held, combine(before, held_scan), tile, exclusive)
+            held, held_total, held_scan = index, total, within_tile
+
+    return pipelined_scan if tiling.pipelined else device_wide_scan

@@ -65,8 +65,9 @@ def test_either_side_of_the_change_of_tile(length):
 
 
 @pytest.mark.slow
-def test_strided_input_and_output():
-    check("add", random_tensor(9 * TILE, torch.int32)[1::3], strides=(2,), offset=1)
+@pytest.mark.parametrize("length", [3 * TILE, LONG_FROM], ids=shape_id)
+def test_strided_input_and_output(length):
+    check("add", random_tensor(3 * length, torch.int32)[1::3], strides=(2,), offset=1)
 
 
 @pytest.mark.slow
@@ -87,6 +88,16 @@ def test_nan_and_infinity_cross_tiles(op, value):
 )
 def test_more_blocks_than_run_at_once(dtype, op):
     check(op, scan_input(op, 2**23 + 77, dtype))
+
+
+@pytest.mark.slow
+@pytest.mark.sample(n=2)
+@pytest.mark.parametrize("exclusive", [True, False], ids=["exclusive", "inclusive"])
+@pytest.mark.parametrize(
+    "dtype", [torch.float16, torch.bfloat16, torch.int8, torch.int16, torch.bool], ids=dtype_id
+)
+def test_long_vectors_of_narrow_types(dtype, exclusive):
+    check("add", scan_input("add", LONG_FROM + 77, dtype), exclusive=exclusive)
 
 
 @pytest.mark.slow
