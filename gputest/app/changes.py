@@ -153,6 +153,11 @@ class Changes:
 
         return stored, stored.first_by_case(fault_of)
 
+    def forecast(self) -> frozenset[str] | None:
+        """Before any worker has collected, so without new cases and newly imported modules."""
+        _, reasons = self._verdicts()
+        return frozenset(filter(reasons.get, reasons)) | self._failed_since() if reasons else None
+
     def unchanged(self, test_files: Collection[str]) -> frozenset[str]:
         """Once a worker has collected, and has told what that imported."""
         stored, reasons = self._verdicts()

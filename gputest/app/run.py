@@ -97,6 +97,8 @@ class Run:
             self.changes.handle(event)
 
     def answer(self, question: events.Question) -> object:
+        if isinstance(question, events.Forecast) and self.changes is not None:
+            return self.changes.forecast()
         if isinstance(question, events.Narrowing) and self.changes is not None:
             return dict.fromkeys(self.changes.unchanged(question.test_files), LeftOut.UNCHANGED)
         return None

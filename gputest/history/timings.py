@@ -10,6 +10,7 @@ from gputest.nodeids import file_of
 from gputest.records import events
 from gputest.records.codec import decode, encode, read_json
 from gputest.records.state import StateFolder, replace_file
+from gputest.selection.cases import LeftOut
 
 SCHEMA = 1
 
@@ -29,6 +30,8 @@ class Workload:
     first_gpu_file: str | None = None
     #: A worker set the driver's variables or forked before its tests, so CUDA must wait for that.
     starts_cuda_itself: bool = False
+    #: Its sample left cases out, so the next run may meet new ones.
+    rotates: bool = False
 
 
 @dataclass
@@ -53,6 +56,7 @@ class TimingsFile:
         self._file = state.path / f"timings-{'gpu' if on_gpu else 'no-gpu'}.json"
         self._finished: list[events.TestFinished] = []
         self._collections: list[events.CollectionSeen] = []
+        self._rotates = False
         try:
             self.timings = decode(Timings, read_json(self._file))
         except (OSError, ValueError):
@@ -64,6 +68,8 @@ class TimingsFile:
             self._finished.append(event)
         elif isinstance(event, events.CollectionSeen):
             self._collections.append(event)
+        elif isinstance(event, events.TestsSelected):
+            self._rotates = LeftOut.SAMPLE in event.left_out.values()
 
     def save(self, run: str | None) -> None:
         """`run` names the command line, if the run was whole."""
@@ -78,6 +84,7 @@ class TimingsFile:
                 any(event.cost.has_context for event in self._finished),
                 next((each.first_gpu_file for each in self._collections), None),
                 any(each.starts_cuda_itself for each in self._collections),
+                self._rotates,
             )
         by_file = timings.fixtures, timings.warm_ups, timings.paces
         for table in (timings.tests, timings.compiles, *by_file, timings.runs):

@@ -199,6 +199,11 @@ class TerminalWanted:
 
 
 @dataclass(frozen=True)
+class Forecast:
+    """The command answers with the known cases that are to run again, or None if it knows none."""
+
+
+@dataclass(frozen=True)
 class Narrowing:
     """The command answers with the cases that are not to run, each with why."""
 
@@ -215,7 +220,7 @@ class StandingBy:
 
 
 #: The controller waits for the answer.
-Question = TerminalWanted | Narrowing | StandingBy
+Question = TerminalWanted | Forecast | Narrowing | StandingBy
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from gputest.history.timings import Timings
 from gputest.history.warm_ups import TimedTest, less_first_costs
 from gputest.nodeids import file_of
+from gputest.plan import Plan
 
 #: What each further worker adds to a run's start. CUDA makes contexts one after another.
 _SECONDS_PER_WORKER = 0.25
@@ -17,10 +19,25 @@ def workers_for(seconds: float) -> int:
     return max(1, round(math.sqrt(seconds / _SECONDS_PER_WORKER)))
 
 
-def first_guess(seconds_before: float | None, test_files: int) -> int:
-    if seconds_before is None:
-        return max(_WITHOUT_HISTORY, test_files)
-    return workers_for(seconds_before)
+def first_guess(plan: Plan, forecast: Callable[[], Iterable[str] | None]) -> int:
+    """`forecast` gives the cases that an edit has affected."""
+    before = plan.workload_before
+    if before is None:
+        return max(_WITHOUT_HISTORY, plan.test_files)
+    guess = workers_for(before.seconds)
+    # The forecast takes time, and lacks the cases that this command has never run.
+    meets_new_cases = before.rotates or plan.workloads[0] not in plan.timings.runs
+    if not plan.only_changed or plan.stands_by or meets_new_cases or guess <= _WITHOUT_HISTORY:
+        return guess
+    if (affected := forecast()) is None:
+        return guess
+    # It only lowers the guess, since it has cases that this command leaves out.
+    return min(guess, workers_for(sum(_after_an_edit(plan.timings, each) for each in affected)))
+
+
+def _after_an_edit(timings: Timings, nodeid: str) -> float:
+    own = timings.tests.get(nodeid) or timings.paces.get(file_of(nodeid), 0.0)
+    return own + timings.compiles.get(nodeid, 0.0)
 
 
 class Growth:

@@ -195,14 +195,13 @@ class ControllerSession:
         config.option.tx = ["popen"] * count
         self._own_scheduler = None if plan.list_only else suite_hooks.scheduler_of(config, plan)
         self._session, self._started = session, True
-        first_workers = count
-        if plan.workers is None and self._own_scheduler is None:
-            before = plan.workload_before
-            guess = crew_size.first_guess(before.seconds if before else None, plan.test_files)
-            first_workers = min(count, guess)
         if not plan.first_pass:
             self._relay.add_to_earlier_junit()
         self.emit(command_line.meaning_of(config, plan))
+        first_workers = count
+        if count > 1 and plan.workers is None and self._own_scheduler is None:
+            guess = crew_size.first_guess(plan, lambda: self._ask(events.Forecast()))
+            first_workers = min(count, guess)
         self.emit(
             events.SessionStarted(
                 workers=first_workers,
