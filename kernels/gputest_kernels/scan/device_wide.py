@@ -74,14 +74,16 @@ def _kernel(op: str, dtype: torch.dtype, tiling: _Tiling) -> Any:
         values = ct.load(x, (index,), (tile,), padding_mode=ct.PaddingMode.ZERO, allow_tma=False)
         return values.astype(accumulator)
 
+    def store_identity(out: ct.Array, exclusive: bool) -> None:
+        if exclusive and ct.bid(0) == 0:
+            ct.store(out, (0,), ct.full((1,), identity, out.dtype))
+
     def store(out: ct.Array, index: Any, scanned: ct.Tile, tile: int, exclusive: bool) -> None:
         results = scanned.reshape((tile,)).astype(out.dtype)
         if exclusive:
             # Shifting the stores keeps the loads aligned, and the scan in the cheaper layout.
             first = ct.int64(index) * tile + 1
             ct.scatter(out, first + ct.arange(tile, dtype=ct.int64), results)
-            if index == 0:
-                ct.store(out, (0,), ct.full((1,), identity, out.dtype))
         else:
             ct.store(out, (index,), results, allow_tma=False)
 
@@ -94,6 +96,7 @@ def _kernel(op: str, dtype: torch.dtype, tiling: _Tiling) -> Any:
         exclusive: ct.Constant[bool],
     ) -> None:
         """A block for each tile. Like CUB's scan, it relies on blocks starting in order."""
+        store_identity(out, exclusive)
         index = ct.bid(0)
         values = load(x, index, tile)
         total = ct.reduce(values, 0, combine, identity)
@@ -114,17 +117,19 @@ def _kernel(op: str, dtype: torch.dtype, tiling: _Tiling) -> Any:
 
         A block posts a claimed tile's total before it waits for any other, so none waits for ever.
         """
+        store_identity(out, exclusive)
         tiles = ct.cdiv(x.shape[0], tile).astype(ct.int32)
         # In rows of one access, the held tile keeps the load's layout and stays in registers.
         rows = (tile // per_access, per_access)
         held, held_total, held_scan = -1, ct.zeros((), accumulator), ct.zeros(rows, accumulator)
         while held < tiles:
             index = look_back.claim_tile(board)
-            values = load(x, min(index, tiles - 1), tile)
-            total = ct.reduce(values, 0, combine, identity)
+            total, within_tile = ct.zeros((), accumulator), ct.zeros(rows, accumulator)
             if index < tiles:
+                values = load(x, index, tile)
+                total = ct.reduce(values, 0, combine, identity)
                 look_back.post_total(board, index, total)
-            within_tile = ct.scan(values, 0, combine, identity).reshape(rows)
+                within_tile = ct.scan(values, 0, combine, identity).reshape(rows)
             if held >= 0:
                 before = look_back.exchange_prefix(board, held, held_total, combine, identity)
                 store(out, held, combine(before, held_scan), tile, exclusive)

@@ -54,7 +54,8 @@ def exchange_prefix(
             before = combine(ct.reduce(needed, 1, combine, identity).item(), before)
             start -= WINDOW
             searching = stop < 0
-    _post(board, index, combine(before, total), _PREFIX)
+            if not searching:  # After the loop, the compiler would put it behind the tile's stores.
+                _post(board, index, combine(before, total), _PREFIX)
     return before
 
 
