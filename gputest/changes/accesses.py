@@ -1,5 +1,6 @@
 """In a worker: notes the files, variables and programs that the suite touches."""
 
+import atexit
 import functools
 import os
 import pathlib
@@ -82,6 +83,12 @@ def _is_the_runners(frame: FrameType) -> bool:
     return _top_of(frame) in _MACHINERY or frame.f_code.co_filename.startswith(GPUTEST)
 
 
+def _replace_until_exit(owner: object, name: str, function: object) -> None:
+    """Finalisers may run after this module has been emptied."""
+    atexit.register(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, function)
+
+
 class Accesses:
     def __init__(self, tracer: Tracer, shared: set[Atom]) -> None:
         """`shared` is for what bears on every test."""
@@ -114,6 +121,7 @@ class Accesses:
                     handlers[event](sys._getframe(1), *arguments)
 
         sys.addaudithook(audit)
+        atexit.register(handlers.clear)
         sys.meta_path.append(self)
         self._watch_variables()
         self._watch_spawns()
@@ -122,7 +130,7 @@ class Accesses:
             (pathlib.Path, "exists is_file is_dir"),
         ):
             for name in names.split():
-                setattr(owner, name, self._noting_a_look(getattr(owner, name)))
+                _replace_until_exit(owner, name, self._noting_a_look(getattr(owner, name)))
 
     def made(self, folder: object) -> None:
         self._made[str(folder)] = []
@@ -276,7 +284,8 @@ class Accesses:
             self._got(_ALL, sys._getframe(1))
             return (_Listed(name) if isinstance(name, str) else name for name in iterate(held))
 
-        environ.__getitem__, environ.__iter__ = noting_get, marking_iterate
+        _replace_until_exit(environ, "__getitem__", noting_get)
+        _replace_until_exit(environ, "__iter__", marking_iterate)
 
     def _got(self, name: str, frame: FrameType) -> None:
         if (asker := _asker(frame)) is None:

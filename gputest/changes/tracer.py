@@ -1,5 +1,6 @@
 """In a worker: notes which of the project's functions run, and from which of its lines."""
 
+import atexit
 import contextlib
 import sys
 import threading
@@ -102,6 +103,8 @@ class Tracer:
             _monitoring.use_tool_id(tool, "gputest")
             _monitoring.register_callback(tool, _monitoring.events.PY_START, on_start)
             _monitoring.set_events(tool, _monitoring.events.PY_START)
+            # Finalisers may run after this module has been emptied.
+            atexit.register(_monitoring.set_events, tool, 0)
         return tool
 
     def _make_hook(self) -> Callable[[FrameType, str, Any], None]:

@@ -82,3 +82,18 @@ def test_native_sources_count_for_a_library_and_no_value_is_stored(project, cold
     assert len(selected(project, "--token=other")) == 2
     project.env["XDG_STATE_HOME"] += "-of-another-machine"
     assert len(selected(project, "--token=swordfish")) == 2
+
+
+@pytest.mark.slow_tier
+def test_the_last_finaliser_of_a_worker_can_still_write_a_file(project, cold_start):
+    project.tests("""
+        import io, torch
+        class Late:
+            def __del__(self, opened=io.FileIO):
+                with opened("late.txt", "w") as file:
+                    file.write(b"written")
+        def test_a():
+            os.late = Late()
+    """)
+    project.run("--changed").expect(0, passed=1)
+    assert project.read("late.txt") == "written"
