@@ -68,11 +68,15 @@ def _kernel(op: str, dtype: torch.dtype, tiling: _Tiling) -> Any:
     accumulator = operators.accumulator_of(dtype)
     per_access = 16 // dtype.itemsize
 
-    def load(x: ct.Array, index: Any, tile: int) -> ct.Tile:
+    def scan_tile(x: ct.Array, board: ct.Array, index: Any, tile: int) -> tuple[ct.Tile, ct.Tile]:
+        """Its total and its own scan. The total is posted first, since other blocks wait for it."""
         # The padding need not be the identity: it reaches only results past the end, and a total
         # that nobody reads. Zeros compile to loads without branches.
         values = ct.load(x, (index,), (tile,), padding_mode=ct.PaddingMode.ZERO, allow_tma=False)
-        return values.astype(accumulator)
+        values = values.astype(accumulator)
+        total = ct.reduce(values, 0, combine, identity)
+        look_back.post_total(board, index, total)
+        return total, ct.scan(values, 0, combine, identity)
 
     def store_identity(out: ct.Array, exclusive: bool) -> None:
         if exclusive and ct.bid(0) == 0:
@@ -98,10 +102,7 @@ def _kernel(op: str, dtype: torch.dtype, tiling: _Tiling) -> Any:
         """A block for each tile. Like CUB's scan, it relies on blocks starting in order."""
         store_identity(out, exclusive)
         index = ct.bid(0)
-        values = load(x, index, tile)
-        total = ct.reduce(values, 0, combine, identity)
-        look_back.post_total(board, index, total)
-        within_tile = ct.scan(values, 0, combine, identity)
+        total, within_tile = scan_tile(x, board, index, tile)
         before = look_back.exchange_prefix(board, index, total, combine, identity)
         store(out, index, combine(before, within_tile), tile, exclusive)
 
@@ -126,10 +127,8 @@ def _kernel(op: str, dtype: torch.dtype, tiling: _Tiling) -> Any:
             index = look_back.claim_tile(board)
             total, within_tile = ct.zeros((), accumulator), ct.zeros(rows, accumulator)
             if index < tiles:
-                values = load(x, index, tile)
-                total = ct.reduce(values, 0, combine, identity)
-                look_back.post_total(board, index, total)
-                within_tile = ct.scan(values, 0, combine, identity).reshape(rows)
+                total, flat = scan_tile(x, board, index, tile)
+                within_tile = flat.reshape(rows)
             if held >= 0:
                 before = look_back.exchange_prefix(board, held, held_total, combine, identity)
                 store(out, held, combine(before, held_scan), tile, exclusive)
