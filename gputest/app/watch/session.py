@@ -1,6 +1,7 @@
 """Runs a round for each saved edit. The next is started early, and waits before it collects."""
 
 import contextlib
+import gc
 import os
 import select
 import signal
@@ -79,6 +80,8 @@ class _Session:
         return self._exit_code
 
     def _round(self) -> None:
+        if self.wish is None:  # Past rounds are cycles, which Python would let pile up for long.
+            gc.collect()
         self._server.forget(self.edited)
         round_ = _Round(self)
         if self.wish is not None:
