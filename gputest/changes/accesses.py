@@ -166,7 +166,10 @@ class Accesses:
         if path.endswith(".pyc"):
             _remove_if_stale(path)
             return
-        is_new = bool(flags & (os.O_TRUNC | os.O_EXCL))
+        if flags & os.O_ACCMODE != os.O_RDONLY and os.path.isdir(path):
+            return  # tempfile names the folder, whose other files are not of its making.
+        # The audit comes before the call, which fails if an exclusive file is there already.
+        is_new = not os.path.lexists(path) if flags & os.O_EXCL else bool(flags & os.O_TRUNC)
         if not is_new and flags & os.O_ACCMODE != os.O_WRONLY and (asker := _asker(frame)):
             is_for_source = _top_of(frame) in _SOURCE_READERS
             is_own = self._tracer.owns(asker.f_code.co_filename)

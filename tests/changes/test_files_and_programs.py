@@ -97,3 +97,30 @@ def test_the_last_finaliser_of_a_worker_can_still_write_a_file(project, cold_sta
     """)
     project.run("--changed").expect(0, passed=1)
     assert project.read("late.txt") == "written"
+
+
+@pytest.mark.slow_tier
+@pytest.mark.parametrize("kind", ["NamedTemporaryFile", "TemporaryFile"])
+@pytest.mark.parametrize("folder", [".", ".."])
+def test_a_temporary_file_does_not_hide_what_is_read_beside_it(project, kind, folder):
+    project.write("data.txt", "1").write("cases/one", "").tests(f"""
+        import tempfile
+        def test_temporary():
+            with tempfile.{kind}(dir={folder!r}) as file: file.write(b"1")
+        def test_reads(): assert open("data.txt").read() == "1"
+        def test_lists(): assert os.listdir("cases") == ["one"]
+    """).run("--changed", "-n", "1").expect(0, passed=3)
+    assert selected(project) == set()
+    assert selected_after(project, "data.txt", "1", "2") == {"reads"}
+    assert selected_after(project, "cases/two", "", "") == {"lists"}
+
+
+@pytest.mark.slow_tier
+def test_a_file_that_was_there_before_an_exclusive_open_still_counts(project):
+    project.write("data.txt", "1").tests("""
+        def test_reads():
+            with pytest.raises(FileExistsError): open("data.txt", "x")
+            assert open("data.txt").read() == "1"
+        def test_other(): pass
+    """).run("--changed", "-n", "1").expect(0, passed=2)
+    assert selected_after(project, "data.txt", "1", "2") == {"reads"}
