@@ -21,7 +21,7 @@ _VERDICTS = ("PASSED", "FAILED", "INTERPRETED")
 #: The command, the server's reaper, and the server.
 _LASTING = 3
 _WARM_UP = 5
-_MOST_GROWTH = 1.05
+_MOST_GROWTH = 1.02
 
 
 def footprint(command: psutil.Process) -> tuple[int, int]:
