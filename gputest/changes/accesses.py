@@ -29,6 +29,8 @@ _MACHINERY = (
         "pytest_benchmark",
     ),
 )
+#: They keep what Hypothesis draws from, and rewrite it. Like the seed, that is no dependency.
+_DRAWERS = ("hypothesis.internal.", "hypothesis.database", "hypothesis.configuration")
 #: Sources that are read to be compiled or shown. Their functions are followed one by one.
 _SOURCE_READERS = ("linecache", "tokenize", "inspect", "traceback")
 _STARTS = {"subprocess.Popen": 0, "os.posix_spawn": 0, "os.exec": 0, "os.spawn": 1}
@@ -81,6 +83,10 @@ def _only_describes_the_machine(program: str, words: object) -> bool:
 
 def _is_the_runners(frame: FrameType) -> bool:
     return _top_of(frame) in _MACHINERY or frame.f_code.co_filename.startswith(GPUTEST)
+
+
+def _has_files_of_its_own(frame: FrameType) -> bool:
+    return _is_the_runners(frame) or str(frame.f_globals.get("__name__")).startswith(_DRAWERS)
 
 
 def _replace_until_exit(owner: object, name: str, function: object) -> None:
@@ -173,7 +179,7 @@ class Accesses:
         if not is_new and flags & os.O_ACCMODE != os.O_WRONLY and (asker := _asker(frame)):
             is_for_source = _top_of(frame) in _SOURCE_READERS
             is_own = self._tracer.owns(asker.f_code.co_filename)
-            if is_own or not (is_for_source or _is_the_runners(asker)):
+            if is_own or not (is_for_source or _has_files_of_its_own(asker)):
                 self._depend_on(Did.READ, path, frame)
         if is_new or flags & os.O_ACCMODE != os.O_RDONLY:
             self._wrote(frame, path, [] if is_new else self._writers_of(path))
@@ -187,7 +193,7 @@ class Accesses:
         """`earlier` is None if some of its content is from outside this process."""
         asker, sink = _asker(frame), self._tracer.sink
         outlasts_the_run = self._writers_of(os.path.dirname(path)) is None
-        is_a_cache = asker and (_is_the_runners(asker) or _top_of(asker) in _TRUSTED_STARTERS)
+        is_a_cache = asker and (_has_files_of_its_own(asker) or _top_of(asker) in _TRUSTED_STARTERS)
         if outlasts_the_run and not is_a_cache:
             self._note(Did.WROTE, path, frame)
         if earlier is None:
@@ -199,7 +205,7 @@ class Accesses:
 
     def _listed(self, frame: FrameType, given: Any) -> None:
         path, asker = self._path_of("." if given is None else given), _asker(frame)
-        if path and asker and not _is_the_runners(asker):
+        if path and asker and not _has_files_of_its_own(asker):
             self._depend_on(Did.LISTED, path, frame)
 
     def _loaded(self, frame: FrameType, library: Any) -> None:

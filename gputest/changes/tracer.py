@@ -17,6 +17,12 @@ _HOT = 2000
 _monitoring: Any = getattr(sys, "monitoring", None)
 
 
+def _poses_as_the_test(frame: FrameType) -> bool:
+    """Hypothesis gives its wrappers the file of the function that they wrap."""
+    name = str(frame.f_globals.get("__name__"))
+    return name.startswith(("hypothesis.", "hypothesis_temporary_module_"))
+
+
 class Tracer:
     def __init__(self, places: Places) -> None:
         self._places = places
@@ -53,7 +59,7 @@ class Tracer:
     def note(self, atom: Atom, frame: FrameType | None) -> None:
         """`frame` is that of the code that did it, or of a library that the project called."""
         self.sink.add(atom)
-        while frame is not None and not self.owns(frame.f_code.co_filename):
+        while frame and (not self.owns(frame.f_code.co_filename) or _poses_as_the_test(frame)):
             frame = frame.f_back
         if frame is not None:
             edge = frame.f_code.co_filename, frame.f_code.co_qualname, frame.f_lineno or 0, atom
@@ -75,6 +81,8 @@ class Tracer:
     def _entered(self, frame: FrameType) -> None:
         code, caller = frame.f_code, frame.f_back
         if (known := self._atoms.get(id(code))) is None:
+            if _poses_as_the_test(frame):
+                return
             atom = Did.RAN.value, code.co_filename, code.co_qualname
             known = self._atoms[id(code)] = atom, code
         if caller is not None and id(caller.f_code) in self._atoms:

@@ -124,3 +124,28 @@ def test_a_file_that_was_there_before_an_exclusive_open_still_counts(project):
         def test_other(): pass
     """).run("--changed", "-n", "1").expect(0, passed=2)
     assert selected_after(project, "data.txt", "1", "2") == {"reads"}
+
+
+@pytest.mark.slow_tier
+def test_the_files_of_hypothesis_are_no_dependency_but_those_that_a_strategy_reads_are(project):
+    project.write("values.py", "LARGE = 12345\ndef one(): return 1").write("data.txt", "1")
+    project.tests("""
+        from pathlib import Path
+        from hypothesis import given, strategies
+        import values
+
+        @given(strategies.integers(), strategies.text())
+        def test_drawn(number, text): assert values.one()
+        @given(strategies.just(Path("data.txt")).map(Path.read_text))
+        def test_read(text): assert text
+        def test_other(): pass
+    """).env["PYTEST_ADDOPTS"] = ""
+    project.run("--changed", "-n", "2").expect(0, passed=3)
+    assert list((project.path / ".hypothesis/constants").iterdir())
+    assert selected_after(project, "values.py", "LARGE", "# A comment.\nLARGE") == set()
+    assert (
+        selected_after(project, "test_k.py", "import values", "import values  # A comment.")
+        == set()
+    )
+    assert selected_after(project, "values.py", "return 1", "return 2") == {"drawn"}
+    assert selected_after(project, "data.txt", "1", "2") == {"read"}

@@ -90,6 +90,7 @@ class Tracking:
     def begin(self, item: pytest.Item) -> None:
         """A test that is skipped depends on its own code too."""
         function = getattr(item, "function", None)
+        function = getattr(getattr(function, "hypothesis", None), "inner_test", function)
         while hasattr(function, "__wrapped__"):
             function = function.__wrapped__  # type: ignore[union-attr]
         code, file = getattr(function, "__code__", None), str(item.path)
