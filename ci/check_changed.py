@@ -2,9 +2,9 @@
 
     python ci/check_changed.py --edits 20 --in 'kernels/*/reduce/*.py' . -- suites/*/reduce
 
-After each edit, every case that fails in a whole run must be one that `--changed` selects. Few
-kernels read anything but their own code, so an edit outside the code first gives a function that
-launches one a use for that file, variable, child, header, package or option.
+After each edit, `--changed` must fail exactly the cases that a whole run fails. Few kernels read
+anything but their own code, so an edit outside the code first gives a function that launches one a
+use for that file, variable, child, header, package or option.
 """
 
 import argparse
@@ -175,23 +175,28 @@ def check(copy: Copy, edits: list[Edit], only_selects: bool) -> int:
         if is_outside := edit.kind in _USES:
             copy.outcomes("in use", "--changed", start_from="learnt")
             copy.set_outside(edit.kind, 1)
-        selected = copy.selected("in use" if is_outside else "learnt")
-        ran = {} if selected is None or only_selects else copy.outcomes("whole")
+        selected = copy.selected(known := "in use" if is_outside else "learnt")
+        ran, narrowed = {}, {}
+        if selected is not None and not only_selects:
+            ran = copy.outcomes("whole")
+            narrowed = copy.outcomes("narrowed", "--changed", start_from=known)
         copy.set_outside(edit.kind, 0)
         edit.file.write_bytes(original)
         failed = {name for name, outcome in ran.items() if outcome in _BAD}
-        lost = failed - (selected or set())
+        lost = failed ^ {name for name, outcome in narrowed.items() if outcome in _BAD}
         breaking += selected is None or any(before.get(name) not in _BAD for name in failed)
         missed += bool(lost)
         shares += [] if selected is None else [len(selected) / len(before)]
         found = "it no longer loads" if selected is None else f"{len(selected)} selected"
-        found += f", {len(failed)} failed" * bool(ran) + f", MISSED {sorted(lost)}" * bool(lost)
+        found += f", {len(failed)} failed" * bool(ran) + f", DIFFERS in {sorted(lost)}" * bool(lost)
         print(f"{edit.file.name}:{edit.line}: {edit.kind}: {found}", flush=True)
     if shares:
         print(f"The median selection was {statistics.median(shares):.1%} of the cases.")
     if only_selects:
         return 0
-    print(f"Of {len(edits)} edits, {breaking} broke something, and --changed missed {missed}.")
+    print(
+        f"Of {len(edits)} edits, {breaking} broke something, and --changed differed after {missed}."
+    )
     return 1 if missed or not breaking else 0
 
 

@@ -8,10 +8,11 @@ import hashlib
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from gputest.changes import mentions
+from gputest.changes.doings import doings_in, has_unused_import
 from gputest.changes.mentions import Function, Mention, dotted, mentions_in
 
 #: Decorators that leave a function to be called as it is written.
@@ -80,6 +81,9 @@ class Graph:
     of_lambdas: list[Mention] = field(default_factory=list)
     #: By the qualified name of the code: its line.
     kernels: dict[str, int] = field(default_factory=dict)
+    #: By "def NAME", `SKELETON` or `LAMBDAS`: see `doings_in`.
+    doings: dict[str, list[str]] = field(default_factory=dict)
+    has_unused_import: bool = False
 
 
 #: The keys of an outline's digests, beside "def NAME" and "name NAME".
@@ -116,6 +120,8 @@ def _effects_in(node: ast.AST) -> Iterator[ast.AST]:
     """The parts of a module's own code that may leave something behind outside it."""
     stores = isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
     calls = isinstance(node, ast.Call) and not _is_inert(node)
+    # One whose value is dropped is made for its effect, whatever its name.
+    calls |= isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
     if stores or calls or isinstance(node, ast.AugAssign | ast.Delete):
         yield node
     elif not isinstance(node, ast.Lambda):
@@ -134,15 +140,22 @@ class _Outliner:
 
     def outline(self, module: ast.Module) -> tuple[dict[str, str], Graph]:
         self._find_kernels(module, "")
+        self._graph.has_unused_import = has_unused_import(module, _HARMLESS_IMPORTS)
         self._take_bodies_out(module, "")
         for statement in module.body:
             self._read(statement, [])
         lambdas = [each for each in ast.walk(module) if isinstance(each, ast.Lambda)]
         self._graph.of_lambdas = mentions_in(lambdas)
+        self._add_doings(LAMBDAS, lambdas)
+        self._add_doings(SKELETON, [module])
         self._texts[LAMBDAS] = list(map(ast.dump, lambdas))
         self._texts[SKELETON] = [ast.dump(module)]
         digests = {key: digest_of(ascii(texts).encode()) for key, texts in self._texts.items()}
         return digests | {WHOLE: digest_of(ascii(digests).encode())}, self._graph
+
+    def _add_doings(self, key: str, scopes: Iterable[ast.AST]) -> None:
+        found = (each for scope in scopes for each in doings_in(scope, _is_inert))
+        self._graph.doings.setdefault(key, []).extend(found)
 
     def _find_kernels(self, node: ast.AST, prefix: str) -> None:
         for child in ast.iter_child_nodes(node):
@@ -168,6 +181,7 @@ class _Outliner:
         self._texts[f"def {name}"].append(ast.dump(function))
         unit = self._graph.units.setdefault(name, Unit())
         unit.mentions += mentions_in([function])
+        self._add_doings(f"def {name}", [function])
         state, lines = mentions.lasting_stores(function)
         if "." in name and not all(_is_inert(each, _PLAIN) for each in function.decorator_list):
             state.append(function.name)  # As by `cached_property`.

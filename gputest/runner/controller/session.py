@@ -293,6 +293,9 @@ class ControllerSession:
             node = self._workers.node(name)
             self._config.hook.pytest_xdist_node_collection_finished(node=node, ids=self._ids)
 
+    def recall(self) -> events.Recalled:
+        return self._ask(events.Recall()) or events.Recalled()
+
     def to_leave_out(self, selection: events.TestsSelected) -> Mapping[str, LeftOut]:
         if not self._plan.only_changed:
             return {}

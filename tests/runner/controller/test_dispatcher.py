@@ -69,6 +69,9 @@ class Run:
     def collected(self, worker, description):
         pass
 
+    def recall(self):
+        return events.Recalled()
+
     def to_leave_out(self, selection):
         return {}
 

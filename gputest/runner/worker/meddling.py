@@ -1,0 +1,72 @@
+"""Sees whether the libraries that a test file imports change the process for other files too."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from operator import attrgetter
+from types import FunctionType, ModuleType
+
+from gputest.changes.facts import VOLATILE
+from gputest.debug import log_swallowed
+
+_TORCH_SWITCHES = (
+    *("get_default_dtype", "get_default_device", "get_num_threads", "is_grad_enabled"),
+    *("are_deterministic_algorithms_enabled", "get_float32_matmul_precision"),
+    *(f"backends.cudnn.{name}" for name in ("enabled", "benchmark", "deterministic", "allow_tf32")),
+    *(
+        f"backends.cuda.matmul.allow_{name}_reduced_precision_reduction"
+        for name in ("fp16", "bf16")
+    ),
+    *(f"backends.{name}.fp32_precision" for name in ("cuda.matmul", "cudnn.conv")),
+)
+
+
+def settings(is_own: Callable[[str], bool]) -> object:
+    """What is set for the whole process."""
+    variables = {name: value for name, value in os.environ.items() if not VOLATILE.fullmatch(name)}
+    folders = [each for each in dict.fromkeys(map(str, sys.path)) if is_own(os.path.join(each, ""))]
+    return variables, folders, list(map(_torch_switch, _TORCH_SWITCHES * ("torch" in sys.modules)))
+
+
+def _torch_switch(name: str) -> object:
+    try:
+        held = attrgetter(name)(sys.modules["torch"])
+        return held() if callable(held) else held
+    except (AttributeError, RuntimeError):  # Its old and new switches for TF32 refuse each other.
+        log_swallowed()
+        return None
+
+
+def patchers(turns: Mapping[str, int]) -> set[int]:
+    """The turns whose modules have put their code into an earlier turn's, of another package."""
+
+    @functools.cache
+    def top(module: str) -> str:
+        return module.partition(".")[0]
+
+    found = set()
+    last = max(turns.values(), default=0)
+    for name, module in list(sys.modules.items()):
+        if (turn := turns.get(name, 0)) < last and issubclass(type(module), ModuleType):
+            for origin in set(_origins_in(module, name)):
+                if turns.get(origin, 0) > turn and top(origin) not in (top(name), "gputest"):
+                    found.add(turns[origin])
+    return found
+
+
+def _origins_in(module: ModuleType, name: str) -> Iterator[str]:
+    """Where the values in it and in its own classes come from. It runs none of their code."""
+    for value in list(object.__getattribute__(module, "__dict__").values()):
+        yield (origin := _origin_of(value))
+        if origin == name and issubclass(type(value), type):
+            yield from map(_origin_of, list(type.__getattribute__(value, "__dict__").values()))
+
+
+def _origin_of(value: object) -> str:
+    if (kind := type(value)) in (staticmethod, classmethod, property, functools.partial):
+        held = (getattr(value, each, None) for each in ("__func__", "fget", "func"))
+        return _origin_of(next(filter(callable, held), None))
+    if isinstance(kind, type) and kind is FunctionType:  # `wraps` hides its `__module__`.
+        return str(value.__globals__.get("__name__"))  # type: ignore[attr-defined]
+    return str(type.__dict__["__module__"].__get__(value if issubclass(kind, type) else kind))
