@@ -105,7 +105,7 @@ class Sparing:
     ) -> KnownCollection:
         judge = Quiet(modules, self._outlines.graph_of)
         quiet = {
-            path: QuietFile(self._whole(path), each.cases, each.filtered)
+            path: QuietFile(self._whole(path), each.variables, each.cases, each.filtered)
             for path, each in trace.files.items()
             if judge.holds_for(path, each)
         }

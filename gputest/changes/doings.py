@@ -3,7 +3,9 @@
 import ast
 import builtins
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
 
 from gputest.changes.mentions import Function, dotted
 
@@ -23,79 +25,65 @@ _NEW_VALUES = (
     *(ast.Constant, ast.JoinedStr, ast.BinOp, ast.List, ast.Tuple, ast.Set, ast.Dict),
     *(ast.ListComp, ast.SetComp, ast.DictComp),
 )
+_Nodes = dict[type, list[Any]]
 
 
 def doings_in(scope: ast.AST, is_inert: Callable[[ast.AST], bool]) -> list[str]:
     """The names that it calls which may leave something, and `STORES` if it does so itself."""
-    nodes = list(_nodes_run_by(scope))
+    nodes = _nodes_run_by(scope)
     own = _own_values(scope, nodes)
-    dropped = {node.value for node in nodes if isinstance(node, ast.Expr)}
-    decorators = {each for node in nodes for each in getattr(node, "decorator_list", ())}
+    dropped = {node.value for node in nodes[ast.Expr]}
+    definitions = [*nodes[ast.FunctionDef], *nodes[ast.AsyncFunctionDef], *nodes[ast.ClassDef]]
+    decorators = {each for node in definitions for each in node.decorator_list}
 
     def is_own(node: ast.AST) -> bool:
         return isinstance(node, ast.Name) and node.id in own
 
-    def is_harmless(call: ast.AST) -> bool:
+    found = set()
+    for call in decorators.union(nodes[ast.Call]):
         function = getattr(call, "func", call)
         *owners, name = dotted(function)
-        if _OF_PYTEST.fullmatch(name) or is_own(getattr(function, "value", function)):
-            return True
+        if _OF_PYTEST.fullmatch(name) or is_own(getattr(function, "value", None) or call):
+            continue
         reads = name in (_READERS if owners else _BUILTINS) or _QUESTIONS.fullmatch(name)
-        return call not in dropped and bool(is_inert(call) or (reads and call not in decorators))
-
-    found = set()
-    for node in nodes:
-        if (isinstance(node, ast.Call) or node in decorators) and not is_harmless(node):
-            found.add(dotted(getattr(node, "func", node))[-1])
-        if isinstance(node, ast.Attribute | ast.Subscript):
-            stores = not (isinstance(node.ctx, ast.Load) or is_own(node.value))
-        elif isinstance(node, ast.AugAssign):
-            stores = not is_own(node.target)
-        else:
-            stores = isinstance(node, ast.Global | ast.Nonlocal | ast.With)
-        if stores or getattr(node, "id", "") == "pytest_plugins":
-            found.add(STORES)
+        if call in dropped or not (is_inert(call) or (reads and call not in decorators)):
+            found.add(name)
+    parts = [*nodes[ast.Attribute], *nodes[ast.Subscript]]
+    changed = [each.value for each in parts if not isinstance(each.ctx, ast.Load)]
+    changed += [each.target for each in nodes[ast.AugAssign]]
+    reaches_out = nodes[ast.Global] or nodes[ast.Nonlocal] or nodes[ast.With]
+    adds_plugins = any(each.id == "pytest_plugins" for each in nodes[ast.Name])
+    if reaches_out or adds_plugins or not all(map(is_own, changed)):
+        found.add(STORES)
     return sorted(found)
 
 
-def has_unused_import(module: ast.Module, harmless: frozenset[str]) -> bool:
-    """Such an import is there for what it does."""
-    nodes = list(ast.walk(module))
-    used = {node.id for node in nodes if isinstance(node, ast.Name)}
-    return any(
-        (alias.asname or alias.name.partition(".")[0]) not in used
-        and (getattr(node, "module", None) or alias.name).partition(".")[0] not in harmless
-        for node in nodes
-        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0)
-        for alias in node.names
-    )
-
-
-def _nodes_run_by(scope: ast.AST) -> Iterator[ast.AST]:
+def _nodes_run_by(scope: ast.AST) -> _Nodes:
     """A module's import runs none of its lambdas. A function may run all that is in it."""
+    nodes: _Nodes = defaultdict(list)
+    leaves = (ast.Name, ast.Constant, *[ast.Lambda] * isinstance(scope, ast.Module))
     waiting: list[ast.AST] = [*scope.body] if isinstance(scope, Function) else [scope]
-    while waiting:
-        yield (node := waiting.pop())
-        if not (isinstance(scope, ast.Module) and isinstance(node, ast.Lambda)):
+    for node in waiting:  # It grows.
+        nodes[type(node)].append(node)
+        if not isinstance(node, leaves):
             waiting += ast.iter_child_nodes(node)
+    return nodes
 
 
-def _own_values(scope: ast.AST, nodes: list[ast.AST]) -> set[str]:
+def _own_values(scope: ast.AST, nodes: _Nodes) -> set[str]:
     """The variables that only ever hold what the scope has made, which nothing else can see."""
-    fresh: set[ast.AST] = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
-    made: set[str] = set()
-    for node in nodes:
-        if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, _NEW_VALUES):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            fresh.update(targets)
-            made.update(each.id for each in targets if isinstance(each, ast.Name))
-    for node in ast.walk(scope) if isinstance(scope, Function) else nodes:
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node not in fresh:
-            made.discard(node.id)
-        elif isinstance(node, ast.alias):
-            made.discard(node.asname or node.name)
-        elif isinstance(node, ast.arg) and isinstance(scope, Function):
-            made.discard(node.arg)
-    return made | (
-        {"self"} if getattr(scope, "name", "") in ("__init__", "__post_init__") else set()
-    )
+    assignments = [*nodes[ast.Assign], *nodes[ast.AnnAssign]]
+    made = (each for each in assignments if isinstance(each.value, _NEW_VALUES))
+    targets = {
+        target for each in made for target in getattr(each, "targets", None) or [each.target]
+    }
+    own = {each.id for each in targets if isinstance(each, ast.Name)}
+    targets.update(each.target for each in nodes[ast.AugAssign])
+    stored = (each for each in nodes[ast.Name] if isinstance(each.ctx, ast.Store))
+    own -= {each.id for each in stored if each not in targets}
+    own -= {each.asname or each.name for each in nodes[ast.alias]}
+    if isinstance(scope, Function):
+        parameters = [*ast.walk(scope.args), *nodes[ast.arg]]
+        own -= {each.arg for each in parameters if isinstance(each, ast.arg)}
+        own.update(["self"] * (scope.name in ("__init__", "__post_init__")))
+    return own

@@ -24,6 +24,7 @@ MAX_FILES = 4
 class QuietFile:
     #: Its syntax tree's, when it was last imported.
     digest: str
+    variables: dict[str, str]
     cases: list[Case]
     filtered: list[str]
 
@@ -70,7 +71,8 @@ class KnownCollection:
             self.selection, tests=tests, left_out=left_out, sources=sources, paths=frozenset(paths)
         )
         everything = [*others, *left_out, *(test.id for test in tests)]
-        return Spared(selection, self.notes, digest_of(others), digest_of(everything))
+        spared = {path: self.quiet[path].variables for path in paths}
+        return Spared(spared, selection, self.notes, digest_of(others), digest_of(everything))
 
 
 def read(folder: Path, key: str) -> KnownCollection | None:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from gputest.changes import mentions
-from gputest.changes.doings import doings_in, has_unused_import
+from gputest.changes.doings import doings_in
 from gputest.changes.mentions import Function, Mention, dotted, mentions_in
 
 #: Decorators that leave a function to be called as it is written.
@@ -47,7 +47,7 @@ _PLAIN_BASES = frozenset(
     {"object", "Enum", "IntEnum", "NamedTuple", "Protocol", "Exception", "Function", "Module"}
 )
 _BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
-_HARMLESS_IMPORTS = (sys.stdlib_module_names - {"test"}) | {"pytest"}
+HARMLESS_IMPORTS = (sys.stdlib_module_names - {"test"}) | {"pytest"}
 _OF_PYTEST = ("pytest_", "setup_", "teardown_", "setUp", "tearDown", "pytestmark")
 
 
@@ -83,7 +83,6 @@ class Graph:
     kernels: dict[str, int] = field(default_factory=dict)
     #: By "def NAME", `SKELETON` or `LAMBDAS`: see `doings_in`.
     doings: dict[str, list[str]] = field(default_factory=dict)
-    has_unused_import: bool = False
 
 
 #: The keys of an outline's digests, beside "def NAME" and "name NAME".
@@ -113,6 +112,8 @@ def _name_of(decorator: ast.AST) -> tuple[str, ...]:
 
 def _is_inert(call: ast.AST, among: frozenset[str] = _INERT) -> bool:
     name = _name_of(call)
+    if name[-1] == "set" and len(name) > 1:  # A method, as of a `ContextVar`.
+        return False
     return name[-1] in among or "mark" in name or name[0] in ("math", "itertools")
 
 
@@ -140,7 +141,6 @@ class _Outliner:
 
     def outline(self, module: ast.Module) -> tuple[dict[str, str], Graph]:
         self._find_kernels(module, "")
-        self._graph.has_unused_import = has_unused_import(module, _HARMLESS_IMPORTS)
         self._take_bodies_out(module, "")
         for statement in module.body:
             self._read(statement, [])
@@ -220,7 +220,7 @@ class _Outliner:
             base = "." * node.level + (node.module or "")
             modules = [base + " *" * (modules == ["*"])] if node.module else [base, *modules]
         for module in modules:
-            if module.partition(".")[0] not in _HARMLESS_IMPORTS:
+            if module.partition(".")[0] not in HARMLESS_IMPORTS:
                 self._texts[IMPORTS].append(str([module, *map(ast.dump, conditions)]))
                 self._graph.of_effects += mentions_in(conditions)
 

@@ -20,7 +20,7 @@ class Quiet:
         imported = {each for each, name in traced.ran if name == "<module>"}
         if imported != {file}:  # So every other module is still imported, and in its turn.
             return False
-        if len(traced.brought) > 1 and self._graph_of(file).has_unused_import:
+        if len(traced.brought) > 1 and _has_unused_import(self._graph_of(file)):
             return False
         if any(self._users.get(name, set()) - {file} for name in traced.brought):
             return False
@@ -47,12 +47,24 @@ class Quiet:
         return users
 
 
-def _reached_by_attribute(graph: Graph) -> Iterator[str]:
+def _chains_in(graph: Graph) -> set[tuple[str, ...]]:
     mentions = {*graph.of_effects}.union(
         *(each.mentions for each in graph.units.values()),
         *(each.mentions for each in graph.bindings.values()),
     )
-    chains = {chain for chain, _ in mentions}
+    return {chain for chain, _ in mentions}
+
+
+def _has_unused_import(graph: Graph) -> bool:
+    """Such an import is there for what it does."""
+    used = {chain[0] for chain in _chains_in(graph)}
+    unused = (binding for name, binding in graph.bindings.items() if name not in used)
+    packages = {source[1] for binding in unused for source in binding.imports}
+    return bool(packages - outline.HARMLESS_IMPORTS - {""})
+
+
+def _reached_by_attribute(graph: Graph) -> Iterator[str]:
+    chains = _chains_in(graph)
     inner = {chain for chain in chains if chain[0] == IMPORT}
     for chain in chains - inner:
         first, attributes = chain[0], chain[1:]

@@ -199,6 +199,8 @@ class FileTraced:
     ran: Collection[tuple[str, str]]
     #: The modules that were first imported meanwhile.
     brought: Collection[str]
+    #: Those that its libraries set. A worker that passes over it sets them instead.
+    variables: dict[str, str] = field(default_factory=dict)
     cases: list[Case] = field(default_factory=list)
     filtered: list[str] = field(default_factory=list)
 
@@ -215,7 +217,9 @@ class CollectionTraced:
 class Spared:
     """Test files that need no import, since no case of theirs is to run."""
 
-    #: As if they had been imported. Its `paths` are those files.
+    #: By path, each with the variables that its import sets.
+    files: dict[str, dict[str, str]]
+    #: Their part of it, as if they had been imported.
     selection: TestsSelected
     notes: list[str]
     #: Of the ids that a worker is to find without them, and with them.

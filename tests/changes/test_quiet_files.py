@@ -5,6 +5,7 @@ import sys
 import types
 
 import pytest
+import torch
 
 from gputest.changes import outline
 from gputest.changes.quiet import Quiet
@@ -42,7 +43,7 @@ def test_definitions_and_questions_leave_nothing(source):
         "del lib.table['a']",
         "torch.manual_seed(0)",
         "OLD = torch.set_grad_enabled(False)",
-        "SCALE.set(2)",
+        "TOKEN = SCALE.set(2)",
         "lib.get_context()",
         "DATA = torch.randn(4)",
         "from lib import SIZES\nSIZES += [3]",
@@ -113,8 +114,9 @@ def test_another_file_may_rely_on_a_submodule_that_it_imports(other, quiet):
     assert is_quiet(source, brought=["lib", "lib.sub"], other=other) == quiet
 
 
-def test_a_call_whose_value_is_dropped_counts_for_every_case():
-    digests = [outline.outline_of(f"SCALE.set({n})".encode())[0] for n in (1, 2)]
+@pytest.mark.parametrize("source", [b"TOKEN = SCALE.set(%d)", b"lib.cache(%d)"])
+def test_a_call_that_only_has_a_harmless_name_counts_for_every_case(source):
+    digests = [outline.outline_of(source % n)[0] for n in (1, 2)]
     assert digests[0][outline.EFFECTS] != digests[1][outline.EFFECTS]
 
 
@@ -142,16 +144,22 @@ def test_a_library_that_patches_another_is_seen(monkeypatch, name, source, patch
     assert meddling.patchers({"earlier": 1, name: 2}) == ({2} if patches else set())
 
 
-def test_variables_the_path_and_torchs_switches_are_settings(monkeypatch):
-    import torch
-
-    seen = [meddling.settings(bool)]
-    for change in (
-        lambda: monkeypatch.setenv("SOME_MODE", "1"),
-        lambda: monkeypatch.setattr(sys, "path", [*sys.path, "more"]),
-        lambda: monkeypatch.setattr(torch.backends.cudnn, "benchmark", True),
-    ):
-        assert meddling.settings(bool) == seen[-1]
-        change()
-        seen.append(meddling.settings(bool))
-        assert seen[-1] != seen[-2]
+@pytest.mark.parametrize(
+    ("change", "added"),
+    [
+        (lambda patch: None, {}),
+        (lambda patch: patch.setenv("SOME_CACHE_DIR", "/tmp"), {}),
+        (lambda patch: patch.setenv("SOME_MODE", "1"), {"SOME_MODE": "1"}),
+        (lambda patch: patch.setenv("SOME_MODE", "hunter2"), None),
+        (lambda patch: patch.setenv("CUDA_VISIBLE_DEVICES", "1"), None),
+        (lambda patch: patch.setenv("OLD_MODE", "2"), None),
+        (lambda patch: patch.delenv("OLD_MODE"), None),
+        (lambda patch: patch.setattr(sys, "path", [*sys.path, "more"]), None),
+        (lambda patch: patch.setattr(torch.backends.cudnn, "benchmark", True), None),
+    ],
+)
+def test_only_a_new_variable_with_a_plain_value_can_be_set_again(monkeypatch, change, added):
+    monkeypatch.setenv("OLD_MODE", "1")
+    before = meddling.Settings.now(bool)
+    change(monkeypatch)
+    assert meddling.Settings.now(bool).added_since(before) == added

@@ -135,12 +135,14 @@ def test_a_file_whose_test_was_edited_is_imported_only_once_more(suite):
         ("test_b.py", "\n\n", "\nimport base\nbase.scale = lambda: 2\n"),
         ("../site/heavy.py", "ONE", "import base\nbase.scale = lambda: 2\nONE"),
         ("../site/heavy.py", "ONE", "os.environ['SCALE'] = '2'\nONE"),
+        ("../site/heavy.py", "ONE", "os.environ['SCALE'] = '0_2'\nONE"),
     ],
-    ids=["itself", "a patch", "a variable"],
+    ids=["itself", "a patch", "a number in a variable", "a text in a variable"],
 )
 def test_a_failure_that_takes_another_files_import_is_found(suite, file, old, new):
     suite.edit("../site/base.py", "return 1", "import os; return int(os.getenv('SCALE', 1))")
     assert suite.edit(file, old, new).after_an_edit().expect(1).outcomes == {"test_near": "failed"}
+    assert suite.imported_b == ("'2'" not in new)
 
 
 @pytest.mark.slow_tier

@@ -20,7 +20,7 @@ class Sparing:
         if self._was_misled or recalled.spared is None:
             return messages.Spare(traces=self._was_misled or recalled.wants_a_trace)
         self._partial.add(worker)
-        return messages.Spare(recalled.spared.selection.paths)
+        return messages.Spare(recalled.spared.files)
 
     def _spared_by(self, worker: str) -> events.Spared | None:
         return self._recall().spared if worker in self._partial else None

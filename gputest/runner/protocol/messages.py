@@ -272,8 +272,8 @@ FromWorker = (
 
 @dataclass(frozen=True)
 class Spare:
-    #: The paths of the test files not to import.
-    files: frozenset[str] = frozenset()
+    #: The test files not to import, as in `Spared`.
+    files: dict[str, dict[str, str]] = field(default_factory=dict)
     #: Whether to send `CollectionTraced` before a description.
     traces: bool = False
 

@@ -4,10 +4,11 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from operator import attrgetter
 from types import FunctionType, ModuleType
 
-from gputest.changes.facts import VOLATILE
+from gputest.changes.facts import PUBLIC_VALUE, VOLATILE
 from gputest.debug import log_swallowed
 
 _TORCH_SWITCHES = (
@@ -22,11 +23,30 @@ _TORCH_SWITCHES = (
 )
 
 
-def settings(is_own: Callable[[str], bool]) -> object:
+@dataclass
+class Settings:
     """What is set for the whole process."""
-    variables = {name: value for name, value in os.environ.items() if not VOLATILE.fullmatch(name)}
-    folders = [each for each in dict.fromkeys(map(str, sys.path)) if is_own(os.path.join(each, ""))]
-    return variables, folders, list(map(_torch_switch, _TORCH_SWITCHES * ("torch" in sys.modules)))
+
+    variables: dict[bytes, bytes]
+    others: object
+
+    @classmethod
+    def now(cls, is_own: Callable[[str], bool]) -> "Settings":
+        path = (
+            each for each in dict.fromkeys(map(str, sys.path)) if is_own(os.path.join(each, ""))
+        )
+        switches = map(_torch_switch, _TORCH_SWITCHES * ("torch" in sys.modules))
+        return cls(dict(os.environb), [*path, *switches])
+
+    def added_since(self, before: "Settings") -> dict[str, str] | None:
+        """New variables that are safe to store and set again. None after any other change."""
+        changed = {name for name, _ in self.variables.items() ^ before.variables.items()}
+        changed = {name for name in changed if not name.endswith(b"_CACHE_DIR")}
+        if self.others != before.others or changed & before.variables.keys():
+            return None
+        added = {os.fsdecode(name): os.fsdecode(self.variables[name]) for name in changed}
+        is_safe = all(map(PUBLIC_VALUE.fullmatch, added.values()))
+        return added if is_safe and not any(map(VOLATILE.fullmatch, added)) else None
 
 
 def _torch_switch(name: str) -> object:

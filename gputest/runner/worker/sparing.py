@@ -27,6 +27,7 @@ class _Turn:
 
     ran: set[tuple[str, str]] = field(default_factory=set)
     brought: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
     is_plain: bool = True
 
 
@@ -36,7 +37,7 @@ class Sparing:
         self._order = messages.Spare()
         self._turns: dict[str, _Turn] = defaultdict(_Turn)
         self._file: str | None = None
-        self._settings: object = None
+        self._settings = meddling.Settings({}, None)
         self._modules: set[str] = set()
         self._folders: set[str] = set()
         self._collected: list[pytest.Item] = []
@@ -53,7 +54,8 @@ class Sparing:
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> pytest.CollectReport | None:
-        if str(collector.path) in self._order.files:
+        if (variables := self._order.files.get(str(collector.path))) is not None:
+            os.environ.update(variables)
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         return None
 
@@ -91,13 +93,15 @@ class Sparing:
     def _turn_to(self, file: str | None) -> None:
         if file == self._file:
             return
-        ran, settings = self._tracking.take_ran(), meddling.settings(self._tracking.owns)
+        ran, settings = self._tracking.take_ran(), meddling.Settings.now(self._tracking.owns)
         brought = sys.modules.keys() - self._modules
         if self._file is not None:
             turn = self._turns[self._file]
             turn.ran |= ran
             turn.brought += brought
-            turn.is_plain &= settings == self._settings
+            added = settings.added_since(self._settings)
+            turn.variables |= added or {}
+            turn.is_plain &= added is not None
         self._file, self._settings = file, settings
         self._modules |= brought
 
@@ -114,7 +118,7 @@ class Sparing:
         needed += {each.item.path for each in selecting.candidates.values() if each.group_marks}
         unfit = set(map(os.path.realpath, needed)) | self._patchers()
         files = {
-            file: events.FileTraced(turn.ran, turn.brought)
+            file: events.FileTraced(turn.ran, turn.brought, turn.variables)
             for file, turn in self._turns.items()
             if turn.is_plain and os.path.realpath(file) not in unfit
         }
