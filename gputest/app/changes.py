@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from gputest.app.collection_memory import CollectionMemory
 from gputest.app.repro.conditions import bearing_words
 from gputest.app.repro.kept_values import private_key
 from gputest.app.request import Request
-from gputest.app.sparing import Sparing
 from gputest.app.targets import arguments_from_environment
 from gputest.changes import conditions, outline
 from gputest.changes.facts import VOLATILE, Facts, Kind, digest_of_settings, fact, file_in, in_words
@@ -86,8 +86,10 @@ class Changes:
         return Rehearsal(self._seen, self._places, self._outlines, self._test_files, digest)
 
     @functools.cached_property
-    def _sparing(self) -> Sparing:
-        return Sparing(self._plan, self._store.folder, self._places, self._facts, self._outlines)
+    def _collection(self) -> CollectionMemory:
+        return CollectionMemory(
+            self._plan, self._store.folder, self._places, self._facts, self._outlines
+        )
 
     def _conditions(self) -> dict[str, Callable[[], str]]:
         record, plan, places = self._record, self._plan, self._places
@@ -133,9 +135,9 @@ class Changes:
             self._verdicts()  # While the workers collect.
         elif isinstance(event, events.TestsSelected):
             self._test_files.update(event.paths)
-            self._sparing.selected(event)
+            self._collection.selected(event)
         elif isinstance(event, events.CollectionTraced):
-            self._sparing.traced(event, self._seen.modules)
+            self._collection.traced(event, self._seen.modules)
 
     def has_work_ahead(self) -> bool:
         # Until tests are selected, workers may yet wait for an answer.
@@ -168,7 +170,7 @@ class Changes:
 
     def recall(self) -> events.Recalled:
         hider = Hider(self._config.public_options, self._read.grammar)
-        return self._sparing.recall(hider, self.unchanged)
+        return self._collection.recall(hider, self.unchanged)
 
     def unchanged(self, test_files: Collection[str]) -> frozenset[str]:
         """Once a worker has collected, and has told what that imported."""
@@ -189,7 +191,7 @@ class Changes:
         # A new test file is harmless if its import does nothing. Any other module may be a patch.
         telling = {
             name: file
-            for file in {*self._seen.modules, *self._sparing.modules}
+            for file in {*self._seen.modules, *self._collection.modules}
             if digest(name := fact(Kind.CODE, name_of(file), outline.EFFECTS))
             or file not in test_files
         }
@@ -218,6 +220,9 @@ class Changes:
         """Puts in the record what its good cases depended on."""
         if self._plan.tracks:
             self._record.dependencies = Dependencies.of(self._learn(began_ns))
+        if self._plan.only_changed:
+            has_failures = any(each.outcome.is_bad for each in self._record.tests)
+            self._record.notes += self._collection.notes(has_failures)
         if self._plan.lists_kernels:
             self._record.kernels = self._kernels()
         self._outlines.save()
@@ -240,8 +245,8 @@ class Changes:
         if shared is None or self._record.problems:
             return {}
         shared |= {fact(Kind.CONDITION, name) for name in _FOR_EVERY_CASE}
-        shared |= self._sparing.shared_facts
-        self._sparing.remember(shared, edited)
+        shared |= self._collection.shared_facts
+        self._collection.remember(shared, edited)
         for_skips, cases = frozenset([fact(Kind.CONDITION, _FOR_SKIPS)]), {}
         for result in self._record.tests:
             atoms = self._seen.cases.get(result.nodeid)

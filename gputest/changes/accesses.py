@@ -131,6 +131,7 @@ class Accesses:
         sys.meta_path.append(self)
         self._watch_variables()
         self._watch_spawns()
+        self._watch_searches()
         for owner, names in (
             (os.path, "exists isfile isdir"),
             (pathlib.Path, "exists is_file is_dir"),
@@ -256,6 +257,23 @@ class Accesses:
             start(child)
 
         process.BaseProcess.start = note_and_start  # type: ignore[method-assign,assignment]
+
+    def _watch_searches(self) -> None:
+        """A suite often skips by whether a program is there."""
+        which = shutil.which
+
+        @functools.wraps(which)
+        def note_and_search(cmd: Any, mode: int = os.F_OK | os.X_OK, path: Any = None) -> Any:
+            found, frame = which(cmd, mode, path), sys._getframe(1)
+            if self._tracer.owns(frame.f_code.co_filename):
+                name = os.fsdecode(cmd)
+                if path is None:
+                    self._note(Did.ASKED, name, frame)
+                for folder in os.fsdecode(path).split(os.pathsep) if path else ():
+                    self._note(Did.ASKED, os.path.abspath(os.path.join(folder, name)), frame)
+            return found
+
+        _replace_until_exit(shutil, "which", note_and_search)
 
     def _noting_a_look(self, look: Callable[..., bool]) -> Callable[..., bool]:
         @functools.wraps(look)

@@ -24,6 +24,9 @@ MAX_FILES = 4
 class QuietFile:
     #: Its syntax tree's, when it was last imported.
     digest: str
+    #: As in `FileTraced`.
+    brought: list[str]
+    has_subclasses: bool
     variables: dict[str, str]
     cases: list[Case]
     filtered: list[str]
@@ -84,7 +87,7 @@ def read(folder: Path, key: str) -> KnownCollection | None:
 
 
 def write(folder: Path, key: str, known: KnownCollection) -> None:
-    with swallow(OSError, UnicodeError):
+    with swallow(OSError, UnicodeError, TypeError):
         replace_file(folder / f"collection-{key}.json", msgspec.json.encode(known).decode())
         files = sorted(folder.glob("collection-*.json"), key=lambda each: each.stat().st_mtime)
         for file in files[:-MAX_FILES]:

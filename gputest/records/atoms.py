@@ -15,7 +15,7 @@ class Did(StrEnum):
     GOT_VARIABLE = "got variable"
     #: A program, which may read anything.
     STARTED = "started"
-    #: A program that only told of itself or of the machine.
+    #: A program that was only looked for, or that told of itself or of the machine.
     ASKED = "asked"
     #: A native compiler or library, which reads sources where Python does not see it.
     WENT_NATIVE = "went native"

@@ -198,7 +198,8 @@ class FileTraced:
     #: The project's code that ran while it was collected: each file, and name.
     ran: Collection[tuple[str, str]]
     #: The modules that were first imported meanwhile.
-    brought: Collection[str]
+    brought: list[str]
+    has_subclasses: bool = False
     #: Those that its libraries set. A worker that passes over it sets them instead.
     variables: dict[str, str] = field(default_factory=dict)
     cases: list[Case] = field(default_factory=list)
@@ -219,7 +220,7 @@ class Spared:
 
     #: By path, each with the variables that its import sets.
     files: dict[str, dict[str, str]]
-    #: Their part of it, as if they had been imported.
+    #: Their part of it. Its tests are all to be left out, so they have only an id and a file.
     selection: TestsSelected
     notes: list[str]
     #: Of the ids that a worker is to find without them, and with them.

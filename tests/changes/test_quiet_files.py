@@ -7,8 +7,7 @@ import types
 import pytest
 import torch
 
-from gputest.changes import outline
-from gputest.changes.quiet import Quiet
+from gputest.changes import outline, quiet
 from gputest.records.events import FileTraced
 from gputest.runner.worker import meddling
 
@@ -17,7 +16,8 @@ def is_quiet(source, ran=(), brought=(), helper="", other=""):
     sources = {"test.py": source, "helper.py": helper, "other.py": other}
     graphs = {file: outline.outline_of(text.encode())[1] for file, text in sources.items()}
     traced = FileTraced({("test.py", "<module>"), *ran}, ["test", *brought])
-    return Quiet(graphs, graphs.__getitem__).holds_for("test.py", traced)
+    is_needed = quiet.Reliance(graphs, graphs.get).is_on("test.py", brought, "class" in source)
+    return quiet.is_quiet("test.py", traced, graphs.get) and not is_needed
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_anything_else_may(source):
 
 
 @pytest.mark.parametrize(
-    ("body", "quiet"),
+    ("body", "expected"),
     [
         ("found = []\n  found.append(n)\n  return found", True),
         ("return [] if n else unused()", True),
@@ -76,9 +76,9 @@ def test_anything_else_may(source):
     ],
 )
 @pytest.mark.parametrize("name", ["shapes", "is_ready"])
-def test_the_projects_functions_are_judged_by_their_code(name, body, quiet):
+def test_the_projects_functions_are_judged_by_their_code(name, body, expected):
     helper = f"def {name}(n):\n  {body}\ndef unused(): lib.configure()"
-    assert is_quiet(f"X = {name}(1)", [("helper.py", name)], helper=helper) == quiet
+    assert is_quiet(f"X = {name}(1)", [("helper.py", name)], helper=helper) == expected
 
 
 def test_code_that_runs_unnamed_counts_too():
@@ -86,6 +86,25 @@ def test_code_that_runs_unnamed_counts_too():
     ran = [("helper.py", "Base.__init_subclass__")]
     assert not is_quiet("class TestA(Base): pass", ran, helper=helper)
     assert not is_quiet("IDS = lambda n: lib.bump()", [("test.py", "<lambda>")])
+
+
+@pytest.mark.parametrize(
+    ("helper", "name"),
+    [
+        ("@functools.cache\ndef get_mode(): return 1", "get_mode"),
+        ("def find(): return 1\nget_mode = functools.cache(find)", "find"),
+        ("class A:\n  @functools.cache\n  def get_mode(self): return 1", "A.get_mode"),
+    ],
+)
+def test_the_first_to_call_a_memoised_helper_stays(helper, name):
+    assert not is_quiet("MODE = get_mode()", [("helper.py", name)], helper=helper)
+    assert is_quiet("MODE = get_mode()", helper=helper)
+
+
+def test_other_code_may_look_for_its_classes_or_its_tests():
+    assert not is_quiet("class Fake(Base): pass", other="def f(): Base.__subclasses__()")
+    assert is_quiet("def test_a(): pass", other="def f(): Base.__subclasses__()")
+    assert not is_quiet("def test_a(): pass", other="def f(request): request.session.items")
 
 
 def test_the_first_to_import_a_module_of_the_projects_stays():
@@ -99,7 +118,7 @@ def test_an_unused_import_is_there_for_its_effect():
 
 
 @pytest.mark.parametrize(
-    ("other", "quiet"),
+    ("other", "expected"),
     [
         ("import lib\ndef f(): lib.sub.solve()", False),
         ("import lib as short\nA = short.sub.solve", False),
@@ -109,9 +128,9 @@ def test_an_unused_import_is_there_for_its_effect():
         ("import lib\ndef f(): lib.solve()", True),
     ],
 )
-def test_another_file_may_rely_on_a_submodule_that_it_imports(other, quiet):
+def test_another_file_may_rely_on_a_submodule_that_it_imports(other, expected):
     source = "import lib.sub\ndef test_a(): lib.sub.solve()"
-    assert is_quiet(source, brought=["lib", "lib.sub"], other=other) == quiet
+    assert is_quiet(source, brought=["lib", "lib.sub"], other=other) == expected
 
 
 @pytest.mark.parametrize("source", [b"TOKEN = SCALE.set(%d)", b"lib.cache(%d)"])
@@ -129,6 +148,7 @@ def test_a_call_that_only_has_a_harmless_name_counts_for_every_case(source):
         ("later", "earlier.Layer.forward = staticmethod(lambda: 2)", True),
         ("later", "class Mine: pass\nearlier.Layer = Mine", True),
         ("later", "class Mine: pass\nearlier.f = Mine()", True),
+        ("later", "exec(\"T = type('T', (), {})\", space := {})\nearlier.T = space['T']", False),
         ("earlier.part", "earlier.f = lambda: 2", False),
     ],
 )

@@ -146,6 +146,81 @@ def test_a_failure_that_takes_another_files_import_is_found(suite, file, old, ne
 
 
 @pytest.mark.slow_tier
+@pytest.mark.parametrize(
+    ("base", "edit"),
+    [
+        ("ops", "return 1 + 9 * len(Base.__subclasses__())"),
+        ("base", "import base; return 1 + 9 * len(base.KNOWN)"),
+    ],
+)
+def test_a_failure_that_takes_another_files_subclass_is_found(suite, base, edit):
+    register = "KNOWN = []\nclass Base:\n  def __init_subclass__(cls): KNOWN.append(cls)\ndef"
+    suite.edit("../site/base.py", "def", register).edit("ops.py", "def", "class Base: pass\ndef")
+    suite.edit("test_b.py", "\n\n", f"\nimport {base}\nclass Fake({base}.Base): pass\n")
+    suite.run().expect(0)
+    suite.edit("ops.py", "return 1", edit).run().expect(1, failed=1)
+
+
+@pytest.mark.slow_tier
+def test_an_edit_may_begin_to_rely_on_another_files_import(suite):
+    suite.edit("test_a.py", "ops\n", "ops, wsgiref\n")
+    suite.edit("test_b.py", "\n\n", "\nimport wsgiref.util\n").run().expect(0)
+    suite.edit("test_a.py", "assert", "assert wsgiref.util and").run().expect(0, passed=1)
+
+
+@pytest.mark.slow_tier
+def test_a_failure_says_that_files_were_not_imported(suite):
+    suite.run().expect(0)
+    ran = suite.edit("ops.py", "return 1", "return 10").run().expect(1)
+    assert "did not import 1 test file" in ran.output
+
+
+@pytest.mark.slow_tier
+@pytest.mark.parametrize("refusal", ["raise pytest.UsageError", "1 / 0", "os._exit(1)"])
+def test_a_hook_that_insists_on_all_tests_gets_them(suite, refusal):
+    hook = f"""
+        import os, pytest
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_collection_modifyitems(items):
+            if len(items) < 2: {refusal}
+    """
+    suite.project.write("conftest.py", hook)
+    assert "collects differently" in suite.after_an_edit().expect(0, passed=1).output
+
+
+@pytest.mark.slow_tier
+def test_a_worker_that_must_start_cold_is_still_answered(suite):
+    suite.project.write("gputest.toml", "preload = ['base']").write("own/base.py", "scale = int")
+    suite.project.write("conftest.py", "import sys\nsys.path.insert(0, 'own')\nimport base")
+    assert "started cold" in suite.after_an_edit().expect(0, passed=1).output
+
+
+@pytest.mark.slow_tier
+def test_cases_that_a_new_program_brings_run(suite):
+    folder = suite.project.write("../bin/new-cc", "#!/bin/sh").path.parent / "bin"
+    suite.project.env["PATH"] += f":{folder}"
+    suite.edit("test_b.py", "ops.SIZES", "[c for c in ['sh', 'new-cc'] if shutil.which(c)]")
+    suite.edit("test_b.py", "pytest", "pytest, shutil").run().expect(0)
+    assert suite.run().outcomes == {} and not suite.imported_b
+    (folder / "new-cc").chmod(0o755)
+    assert "test_far[new-cc]" in suite.run().outcomes
+
+
+@pytest.mark.slow_tier
+def test_a_file_that_goes_during_the_run_is_not_remembered(suite):
+    suite.project.write("test_c.py", "def test_gone(): pass")
+    gone = "__import__('pathlib').Path('test_c.py').unlink(missing_ok=True); assert"
+    suite.edit("test_a.py", "assert", gone).run().expect(0)
+    assert "test_gone" not in json.dumps(suite.run().expect(0).record["left_out"])
+
+
+@pytest.mark.slow_tier
+def test_a_files_own_warning_is_given_each_time(suite):
+    ran = suite.edit("test_b.py", "mark.slow", "mark.typo").after_an_edit().expect(0)
+    assert "typo" in json.dumps(ran.record["warnings"])
+
+
+@pytest.mark.slow_tier
 def test_a_group_that_spans_files_runs_whole(suite):
     mark = "@pytest.mark.xdist_group('g')\ndef test_"
     suite.edit("test_a.py", "def test_", f"import pytest\n{mark}")

@@ -68,6 +68,20 @@ class RunningTest:
     def limit(self) -> float:
         return self.began.call_limit or self.began.limit
 
+    def add_times(self, result: Result, run_began: float, compiling: float) -> None:
+        result.started = round(self.began_at - run_began, 3)
+        # A test's threads or processes may have compiled side by side.
+        result.compiling = round(min(compiling, result.duration), 3)
+
+    def blame_others_fixture(self, result: Result) -> bool:
+        """Returns whether it failed in a teardown that included one."""
+        if result.phase != "teardown" or self.others_fixture is None:
+            return False
+        result.message += (
+            f"\n\nIts teardown included {self.others_fixture}, a fixture of earlier tests."
+        )
+        return True
+
     def due_notice(self, now: float) -> float:
         """The seconds to tell of, if it is time to say that it runs long. Else 0."""
         if not (seconds := self.notice_at) or now - self.since < seconds:
@@ -97,7 +111,7 @@ class Worker:
     excused: bool = False
     farewell: messages.Finished | None = None
     kills_for_memory_before: int = field(default_factory=kills_for_memory)
-    #: Its work goes to a cold worker, so nothing that it says counts.
+    #: Its work goes to a new worker, so nothing that it says counts.
     dismissed: bool = False
     #: A test has broken it, so an error as it leaves says nothing new.
     broken: bool = False

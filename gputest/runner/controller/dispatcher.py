@@ -14,9 +14,9 @@ from gputest.runner.controller.audience import Audience
 from gputest.runner.controller.collection import Collection
 from gputest.runner.controller.crew import Crew, RunningTest, Stage, Worker, Workers
 from gputest.runner.controller.deaths import FINISH_GRACE, death_of, outside_tests, see_out
+from gputest.runner.controller.partial_workers import PartialWorkers
 from gputest.runner.controller.placement import Placement
 from gputest.runner.controller.schedule import Schedule
-from gputest.runner.controller.sparing import Sparing
 from gputest.runner.controller.subset import narrowed
 from gputest.runner.protocol import messages
 
@@ -48,7 +48,7 @@ class Dispatcher:
         self._crew = Crew(placement, workers, first_workers, plan.fixture_seed)
         self._schedule: Schedule | None = None
         self._collection = Collection(self._emit, self.stop, keep_going)
-        self._sparing = Sparing(audience.recall)
+        self._partial = PartialWorkers(audience.recall)
         self._retries = results.Retries(plan.retries)
         self._gpu_suspect = False
         self._stopped = False
@@ -155,16 +155,16 @@ class Dispatcher:
                 worker.file = file
                 worker.watchdog.allow(self._timeouts.collect, self._clock())
             case messages.AboutToCollect():
-                self._workers.send(name, self._sparing.order_for(name))
+                self._workers.send(name, self._partial.order_for(name))
             case messages.Collected(digest):
-                self._collection.note_digest(name, self._sparing.whole_digest(name, digest))
+                self._collection.note_digest(name, self._partial.whole_digest(name, digest))
                 is_settled = self._collection.agrees(name) or self._stopped
-                if is_settled or self._sparing.must_be_replaced(name):
+                if is_settled or self._partial.must_be_replaced(name):
                     self._put_to_work(worker)
                 else:
                     self._workers.send(name, messages.Describe())
             case messages.Described():
-                self._described(worker, self._sparing.completed(name, message))
+                self._described(worker, self._partial.completed(name, message))
             case messages.Remark(text):
                 self._emit(events.Noted(text))
             case _ if isinstance(message, messages.ForTheCommand):
@@ -192,6 +192,10 @@ class Dispatcher:
                     worker.excused = True
                     worker.watchdog.end_test(Cause.CRASH, "was dismissed", self._clock())
                     return
+            case messages.Refused() | messages.Interrupted() | messages.BrokeDown() if (
+                worker.stage is Stage.STARTING and self._partial.excuses_failed_start(worker.name)
+            ):
+                worker.dismissed = True
             case messages.Refused(text):
                 self._report(ProblemKind.USAGE, text)
                 self.stop("Stopped by an error in the usage or the environment.", ExitCode.USAGE)
@@ -246,8 +250,8 @@ class Dispatcher:
             description = narrowed(
                 description, self._plan, self._audience.to_leave_out(description.selection)
             )
-            self._sparing.check_that_none_is_to_run(worker.name, description.selection)
-        is_of_use = not (self._stopped or self._sparing.must_be_replaced(worker.name))
+            self._partial.check_that_none_is_to_run(worker.name, description.selection)
+        is_of_use = not (self._stopped or self._partial.must_be_replaced(worker.name))
         if is_of_use and self._collection.described(worker.name, worker.started_at, description):
             tests = description.selection
             own, now = self._audience.own_scheduler(tests), self._clock()
@@ -257,8 +261,8 @@ class Dispatcher:
         self.start_workers()
 
     def _put_to_work(self, worker: Worker) -> None:
-        if self._sparing.must_be_replaced(worker.name):
-            worker.retiring = True
+        if self._partial.must_be_replaced(worker.name):
+            worker.retiring = worker.dismissed = worker.excused = True
         else:
             worker.stage = Stage.WORKING
         self._send_next(worker)
@@ -326,17 +330,11 @@ class Dispatcher:
     ) -> None:
         worker.stamp(result, test)
         result.input_seed = self._plan.input_seed_of(result.nodeid)
-        result.started = round(test.began_at - self._plan.began, 3)
-        # A test's threads or processes may have compiled side by side.
-        result.compiling = round(min(cost.compiling, result.duration), 3)
+        test.add_times(result, self._plan.began, cost.compiling)
         self._gpu_suspect |= result.cause in (Cause.DEVICE_FAULT, Cause.SANITIZER, Cause.TIMEOUT)
         was_alone = worker.tests_run == 1 and test.demand.exclusive
         # A retry would never set that fixture up, and so would excuse it.
-        is_final = result.phase == "teardown" and test.others_fixture is not None
-        if is_final:
-            result.message += (
-                f"\n\nIts teardown included {test.others_fixture}, a fixture of earlier tests."
-            )
+        is_final = test.blame_others_fixture(result)
         is_asked_for = died and self._audience.crashed(result)
         again = self._retries.judge(result, test.phases, was_alone, is_final, is_asked_for)
         if again is None:
@@ -382,7 +380,7 @@ class Dispatcher:
             )
             self._conclude(worker, test, result, events.Cost(), died=True)
         elif worker.stage is Stage.STARTING or (worker.waiting and not worker.tests_run):
-            if not self._stopped:
+            if not (self._stopped or self._partial.excuses_failed_start(worker.name)):
                 self._collection.died(worker.name, worker.file, death)
         else:
             self._report(ProblemKind.WORKER, outside_tests(worker, death))

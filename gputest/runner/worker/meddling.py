@@ -35,7 +35,7 @@ class Settings:
         path = (
             each for each in dict.fromkeys(map(str, sys.path)) if is_own(os.path.join(each, ""))
         )
-        switches = map(_torch_switch, _TORCH_SWITCHES * ("torch" in sys.modules))
+        switches = map(_torch_switch, _TORCH_SWITCHES) if "torch" in sys.modules else ()
         return cls(dict(os.environb), [*path, *switches])
 
     def added_since(self, before: "Settings") -> dict[str, str] | None:
@@ -87,6 +87,17 @@ def _origin_of(value: object) -> str:
     if (kind := type(value)) in (staticmethod, classmethod, property, functools.partial):
         held = (getattr(value, each, None) for each in ("__func__", "fget", "func"))
         return _origin_of(next(filter(callable, held), None))
-    if isinstance(kind, type) and kind is FunctionType:  # `wraps` hides its `__module__`.
+    if kind is FunctionType:  # `wraps` hides its `__module__`.
         return str(value.__globals__.get("__name__"))  # type: ignore[attr-defined]
-    return str(type.__dict__["__module__"].__get__(value if issubclass(kind, type) else kind))
+    try:
+        return str(type.__dict__["__module__"].__get__(value if issubclass(kind, type) else kind))
+    except AttributeError:  # As for the types that SWIG makes.
+        log_swallowed()
+        return ""
+
+
+def bases_in(module: ModuleType) -> Iterator[ModuleType | None]:
+    """The modules of all that its own classes inherit from."""
+    for value in list(vars(module).values()):
+        if issubclass(type(value), type) and _origin_of(value) == module.__name__:
+            yield from (sys.modules.get(_origin_of(each)) for each in value.__mro__[1:-1])

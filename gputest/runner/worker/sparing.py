@@ -5,11 +5,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 import pytest
 
+from gputest.debug import swallow
 from gputest.nodeids import file_of
 from gputest.plugin.selector import SELECTING
 from gputest.records import events
@@ -65,7 +66,8 @@ class Sparing:
             return
         path = str(collector.path)
         if isinstance(collector, pytest.Session | pytest.Directory):
-            self._folders.update([path] * isinstance(collector, pytest.Directory))
+            if isinstance(collector, pytest.Directory):
+                self._folders.add(path)
             self._turn_to(None)
         else:
             self._turn_to(path)
@@ -76,7 +78,7 @@ class Sparing:
             self._turns[self._file].is_plain = False
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._collected += [item] * self._order.traces
+        self._collected.append(item)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self) -> Generator[None, Any, Any]:
@@ -106,22 +108,32 @@ class Sparing:
         self._modules |= brought
 
     def tell_of(self, description: messages.Described) -> None:
+        if self._order.traces:
+            with swallow(Exception):  # It looks into any library, and is only for a cache.
+                self._tell_of(description)
+
+    def _tell_of(self, description: messages.Described) -> None:
         """Nothing is told of a suite that chooses among its tests, as it may choose otherwise."""
         selecting = self._config.stash[SELECTING]
         items = {each.item for each in selecting.candidates.values()}
         is_as_collected = items == set(self._collected) - self._filtered
-        if not self._order.traces or not is_as_collected or selecting.suite_samples_itself:
+        if not is_as_collected or selecting.suite_samples_itself:
             return
         here = self._config.invocation_params.dir
         needed = [here / file_of(arg) for arg in self._config.args if "::" in arg]
         needed += {here / test.file for test in description.selection.tests if test.groups}
         needed += {each.item.path for each in selecting.candidates.values() if each.group_marks}
+        needed += {here / each.filename for each in description.warnings}
         unfit = set(map(os.path.realpath, needed)) | self._patchers()
-        files = {
-            file: events.FileTraced(turn.ran, turn.brought, turn.variables)
-            for file, turn in self._turns.items()
-            if turn.is_plain and os.path.realpath(file) not in unfit
-        }
+        files = {}
+        for file, turn in self._turns.items():
+            bases = self._bases_in(file, turn)
+            if (
+                turn.is_plain
+                and os.path.realpath(file) not in unfit
+                and all(map(self._is_known, bases))
+            ):
+                files[file] = events.FileTraced(turn.ran, turn.brought, bool(bases), turn.variables)
         for each in selecting.candidates.values():
             if traced := files.get(str(each.item.path)):
                 traced.cases.append(each.case)
@@ -129,6 +141,23 @@ class Sparing:
             if traced := files.get(str(item.path)):
                 traced.filtered.append(item.nodeid)
         self._link.tell(events.CollectionTraced(files, self._folders, description.notes))
+
+    def _bases_in(self, file: str, turn: _Turn) -> set[ModuleType | None]:
+        modules = filter(None, map(sys.modules.get, turn.brought))
+        own = (
+            each
+            for each in modules
+            if type(each) is ModuleType and vars(each).get("__file__") == file
+        )
+        return {base for module in own for base in meddling.bases_in(module)}
+
+    def _is_known(self, base: ModuleType | None) -> bool:
+        """Another library's base class may keep a register of its subclasses."""
+        top = getattr(base, "__name__", "").partition(".")[0]
+        file = getattr(base, "__file__", None)
+        return top in (*sys.stdlib_module_names, "torch") or bool(
+            file and self._tracking.owns(file)
+        )
 
     def _patchers(self) -> set[str]:
         files, turns = list(self._turns), dict[str, int]()

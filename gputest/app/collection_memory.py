@@ -9,17 +9,24 @@ from gputest.app.planner import passes_of
 from gputest.app.repro.conditions import bearing_words
 from gputest.app.targets import arguments_from_environment
 from gputest.changes import known_collection, outline
-from gputest.changes.facts import Facts, Kind, fact
+from gputest.changes.facts import Facts, Kind, fact, file_in
 from gputest.changes.known_collection import KnownCollection, QuietFile
 from gputest.changes.outlines import Outlines
 from gputest.changes.places import Places
-from gputest.changes.quiet import Quiet
+from gputest.changes.quiet import Reliance, is_quiet
 from gputest.plan import Plan
+from gputest.quantities import plural
 from gputest.records import events
 from gputest.records.arguments import Hider
 
+_MISLED = (
+    "The suite collects differently unless every test file is imported. So all were, and will be "
+    "until an edit outside functions."
+)
+_RELIES = "If a failure passes without --changed, its test relies on another file's import."
 
-class Sparing:
+
+class CollectionMemory:
     def __init__(
         self, plan: Plan, folder: Path, places: Places, facts: Facts, outlines: Outlines
     ) -> None:
@@ -28,6 +35,7 @@ class Sparing:
         self._key = ""
         #: Only while all that it rests on holds.
         self._known: KnownCollection | None = None
+        self._spared: events.Spared | None = None
         self._trace: tuple[events.CollectionTraced, list[str]] | None = None
         self._selection: events.TestsSelected | None = None
 
@@ -51,11 +59,32 @@ class Sparing:
         if known is None or any(digest(name) != was for name, was in (*known.shared, *known.shape)):
             return events.Recalled(wants_a_trace=not plan.list_only)
         self._known = known
-        files = [path for path, file in known.quiet.items() if file.digest == self._whole(path)]
-        if not files:
-            return events.Recalled()
-        left_out = unchanged(known.selection.paths)
-        return events.Recalled(known.spare(files, left_out, plan.seed, plan.earlier_failures))
+        if files := self._dispensable(known):
+            left_out = unchanged(known.selection.paths)
+            self._spared = known.spare(files, left_out, plan.seed, plan.earlier_failures)
+        return events.Recalled(self._spared)
+
+    def _dispensable(self, known: KnownCollection) -> list[str]:
+        if not known.quiet:
+            return []
+        # Tests may have imported more modules than collection did.
+        files = {file_in(name) for name, _ in known.shared if name.startswith(Kind.CODE)}
+        paths = map(self._places.path_of, filter(None, files))
+        reliance = Reliance(paths, self._outlines.graph_of)
+        return [
+            path
+            for path, file in known.quiet.items()
+            if file.digest == self._whole(path)
+            and not reliance.is_on(path, file.brought, file.has_subclasses)
+        ]
+
+    def notes(self, has_failures: bool) -> list[str]:
+        if self._spared and self._trace:
+            return [_MISLED]
+        if self._spared and has_failures:
+            count = plural(len(self._spared.files), "test file")
+            return [f"This run did not import {count} with no case to run. {_RELIES}"]
+        return []
 
     def _key_of(self, hider: Hider) -> str:
         """Options that bear on outcomes may be secrets, and are among the shared facts."""
@@ -93,7 +122,8 @@ class Sparing:
             news = replace(known, quiet=quiet)
         else:
             return
-        if not any(was_edited(name) for name, _ in (*news.shared, *news.shape)):
+        is_edited = any(was_edited(name) for name, _ in (*news.shared, *news.shape))
+        if not is_edited and all(map(os.path.exists, news.modules)):
             known_collection.write(self._folder, self._key, news)
 
     def _new(
@@ -103,11 +133,17 @@ class Sparing:
         selection: events.TestsSelected,
         shared: Collection[str],
     ) -> KnownCollection:
-        judge = Quiet(modules, self._outlines.graph_of)
         quiet = {
-            path: QuietFile(self._whole(path), each.variables, each.cases, each.filtered)
+            path: QuietFile(
+                self._whole(path),
+                each.brought,
+                each.has_subclasses,
+                each.variables,
+                each.cases,
+                each.filtered,
+            )
             for path, each in trace.files.items()
-            if judge.holds_for(path, each)
+            if is_quiet(path, each, self._outlines.graph_of)
         }
         shape = [self._code(path, outline.SKELETON) for path in modules]
         shape += [fact(Kind.FOLDER, self._places.name_of(path)) for path in trace.folders]

@@ -8,11 +8,12 @@ from gputest.records import events
 from gputest.runner.protocol import messages
 
 
-class Sparing:
+class PartialWorkers:
     def __init__(self, recall: Callable[[], events.Recalled]) -> None:
         self._recall = functools.cache(recall)
         #: The workers that were told to pass over some.
         self._partial: set[str] = set()
+        #: From then on, workers import every file.
         self._was_misled = False
 
     def order_for(self, worker: str) -> messages.Spare:
@@ -48,6 +49,11 @@ class Sparing:
         if spared := self._spared_by(worker):
             lacking = {test.id for test in spared.selection.tests}
             self._was_misled |= any(test.id in lacking for test in narrowed.tests)
+
+    def excuses_failed_start(self, worker: str) -> bool:
+        """A hook may insist on tests that it lacks. A whole worker will show a true fault too."""
+        self._was_misled |= worker in self._partial
+        return worker in self._partial
 
     def must_be_replaced(self, worker: str) -> bool:
         return self._was_misled and worker in self._partial
