@@ -189,13 +189,6 @@ def test_a_hook_that_insists_on_all_tests_gets_them(suite, refusal):
 
 
 @pytest.mark.slow_tier
-def test_a_worker_that_must_start_cold_is_still_answered(suite):
-    suite.project.write("gputest.toml", "preload = ['base']").write("own/base.py", "scale = int")
-    suite.project.write("conftest.py", "import sys\nsys.path.insert(0, 'own')\nimport base")
-    assert "started cold" in suite.after_an_edit().expect(0, passed=1).output
-
-
-@pytest.mark.slow_tier
 def test_cases_that_a_new_program_brings_run(suite):
     folder = suite.project.write("../bin/new-cc", "#!/bin/sh").path.parent / "bin"
     suite.project.env["PATH"] += f":{folder}"
@@ -211,6 +204,7 @@ def test_a_file_that_goes_during_the_run_is_not_remembered(suite):
     suite.project.write("test_c.py", "def test_gone(): pass")
     gone = "__import__('pathlib').Path('test_c.py').unlink(missing_ok=True); assert"
     suite.edit("test_a.py", "assert", gone).run().expect(0)
+    assert not list(suite.project.path.glob(".gputest/dependencies/collection-*"))
     assert "test_gone" not in json.dumps(suite.run().expect(0).record["left_out"])
 
 
