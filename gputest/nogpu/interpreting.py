@@ -126,7 +126,7 @@ class Interpreter:
         from gputest.nogpu.storages import tensors_in
         from gputest.private import torch_names
 
-        tensors = list(tensors_in(arguments))
+        tensors = tensors_in(arguments)
         allocations.take_for_written(tensors)
         was_interpreted, doings.interpreted = doings.interpreted, True  # Also if it fails the test.
         try:

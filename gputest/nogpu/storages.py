@@ -1,6 +1,6 @@
 """What gputest knows of a stand-in tensor. It is kept on the storage, so that views share it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -23,16 +23,20 @@ def storage_of(value: object) -> object:
             return None
 
 
-def tensors_in(value: object) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, slice):
-        yield from tensors_in([None, value.start, value.stop, value.step])
-    elif isinstance(value, tuple) or (
-        isinstance(value, list) and value and not isinstance(value[0], int | float)
-    ):
-        for element in value:
-            yield from tensors_in(element)
+def tensors_in(value: object) -> list[torch.Tensor]:
+    """A plain loop, since this runs for every torch call and a tracer pays for each frame."""
+    found, waiting, lists = [], [value], set()
+    while waiting:
+        if isinstance(each := waiting.pop(), torch.Tensor):
+            found.append(each)
+        elif isinstance(each, slice):
+            waiting += each.step, each.stop, each.start
+        elif isinstance(each, tuple):
+            waiting += reversed(each)
+        elif isinstance(each, list) and each and not isinstance(each[0], int | float):
+            waiting += reversed(each) if id(each) not in lists else ()  # It may hold itself.
+            lists.add(id(each))
+    return found
 
 
 def is_on_device(value: object) -> bool:
@@ -57,7 +61,7 @@ def is_pinned(tensor: torch.Tensor) -> bool:
 
 def left_on_the_host(arguments: object) -> list[object]:
     """The storages that a GPU could not reach, if others among these are on the device."""
-    tensors = list(tensors_in(arguments))
+    tensors = tensors_in(arguments)
     # Inside a custom operator, new tensors are not seen.
     if not (torch_names.is_within_a_mode() and any(map(is_on_device, tensors))):
         return []

@@ -134,7 +134,7 @@ class HostTensors(TorchFunctionMode):
                 "Use Tensor.cpu() to copy the tensor to host memory first."
             )
         is_strict = name in _ON_ONE_DEVICE and not self._may_mix()
-        if is_strict and are_on_two_devices(list(tensors_in(args))):
+        if is_strict and are_on_two_devices(tensors_in(args)):
             raise RuntimeError(
                 "Expected all tensors to be on the same device, "
                 "but found at least two devices, cuda:0 and cpu!"
@@ -154,7 +154,7 @@ class HostTensors(TorchFunctionMode):
             return None
         is_pinned = kwargs.pop("pin_memory", None)
 
-        inputs = [tensor for value in (*args, *kwargs.values()) for tensor in tensors_in(value)]
+        inputs = tensors_in((*args, *kwargs.values()))
         from_device = any(map(is_on_device, inputs))
         device = kwargs.get("device")
         if device is None:

@@ -103,7 +103,7 @@ class UnknownValues:
 
     def _answer(self, run: Callable[[], Any], name: str, args: Any, lacking: str) -> bool:
         __tracebackhide__ = True
-        tensors = list(tensors_in(args))
+        tensors = tensors_in(args)
         if name == "equal" and len({tensor.shape for tensor in tensors}) > 1:
             self._escapes.forget_here()
             return False

@@ -13,7 +13,7 @@ def _torch() -> Any:
 
 
 def without_torch_functions() -> AbstractContextManager[None]:
-    context: AbstractContextManager[None] = _torch()._C.DisableTorchFunction()
+    context: AbstractContextManager[None] = sys.modules["torch"]._C.DisableTorchFunction()
     return context
 
 

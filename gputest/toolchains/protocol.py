@@ -10,7 +10,8 @@ from gputest.hardware.architectures import Arch
 from gputest.toolchains.compiler import Compiler, Release
 from gputest.toolchains.tuning import Tuning
 
-#: Given a kernel's Python function and its arguments. The launch runs within the context.
+#: Given a kernel's Python function, and its arguments or None if it is only to be compiled. That
+#: happens within the context.
 AroundLaunch = Callable[[Any, Any], AbstractContextManager[None]]
 
 

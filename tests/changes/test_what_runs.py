@@ -259,6 +259,29 @@ def test_a_kernels_body_helper_and_constant_count_at_each_launch(project):
 
 
 @pytest.mark.slow_tier
+def test_they_count_for_an_export_too_though_that_is_no_launch(project):
+    project.write("kernel.py", KERNEL).tests("""
+        import io, kernel, torch
+        from cuda.tile import compilation
+        from gputest.testing.signatures import signature_for
+
+        def test_exports():
+            scaled = getattr(kernel, "sca" + "led")
+            signatures = [signature_for(scaled, [torch.empty(16, dtype=torch.int32)])]
+            compilation.export_kernel(
+                scaled, signatures, io.BytesIO(), gpu_code="sm_90", output_format="tileir_bytecode"
+            )
+        def test_other(): pass
+    """)
+    audit = project.gputest("audit", "--track-changes", "--interpret", "-n", "1").expect(0)
+    assert not any(audit.record["kernels"].values())
+    assert selected(project, "--interpret", "--lane=all") == set()
+    for old, new in [("SCALE = 2", "SCALE = 3"), ("tile + 1", "tile - 1"), ("(16,", "(32,")]:
+        project.write("kernel.py", KERNEL.replace(old, new, 1))
+        assert selected(project, "--interpret", "--lane=all") == {"exports"}
+
+
+@pytest.mark.slow_tier
 def test_what_is_not_good_or_not_seen_runs_again(project):
     project.write("read.txt", "1").tests("""
         import sys

@@ -65,19 +65,20 @@ class Tracking:
 
         return apply
 
-    def _reach_of(self, kernel: object) -> list[Atom]:
+    def _reach_of(self, kernel: object, did: Did) -> list[Atom]:
         codes = (
             each.__code__ for each in reach.reachable_from(kernel) if isinstance(each, FunctionType)
         )
         own = (each for each in codes if self._tracer.owns(each.co_filename))
-        return [(Did.LAUNCHED.value, each.co_filename, each.co_qualname) for each in own]
+        return [(did.value, each.co_filename, each.co_qualname) for each in own]
 
     @contextlib.contextmanager
     def _launching(self, function: object, arguments: Any) -> Iterator[None]:
         __tracebackhide__ = True
+        did = Did.RAN if arguments is None else Did.LAUNCHED
         with self._tracer.paused():
-            for each in (function, *reach.functions_among(arguments)):
-                for atom in self._reach(each):
+            for each in (function, *reach.functions_among(arguments or ())):
+                for atom in self._reach(each, did):
                     self._tracer.note(atom, sys._getframe())
             yield
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -49,7 +50,23 @@ def watch_launches(around: AroundLaunch) -> None:
 
         cutile.launch = launch
 
+    def patch_export(compilation: Any) -> None:
+        real_export = compilation.export_kernel
+
+        @functools.wraps(real_export)
+        def export_kernel(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            # Another kind of file might run the suite's own code.
+            is_plain = len(args) == 3 and type(args[2]) in (io.BytesIO, str)
+            if not (is_plain and isinstance(args[0], sys.modules["cuda.tile"].kernel)):
+                return real_export(*args, **kwargs)
+            with around(function_of(args[0]), None):
+                return real_export(*args, **kwargs)
+
+        compilation.export_kernel = export_kernel
+
     when_imported("cuda.tile", patch)
+    when_imported("cuda.tile.compilation", patch_export)
 
 
 def error_names() -> set[str]:
