@@ -58,9 +58,14 @@ class Changes:
         self._seen = Sightings()
         self._read = events.CommandLineRead(False, {}, None, "")
         self._test_files: set[str] = set()
+        self._may_look_ahead = plan.only_changed
         self._verdicts = functools.cache(self._judge)
         #: Why each case runs that has dependencies. Empty for one that is unchanged.
         self._reasons: dict[str, str] = {}
+
+    @functools.cached_property
+    def _stored(self) -> Dependencies:
+        return self._store.read()
 
     @functools.cached_property
     def _outlines(self) -> Outlines:
@@ -93,12 +98,11 @@ class Changes:
 
     def _conditions(self) -> dict[str, Callable[[], str]]:
         record, plan, places = self._record, self._plan, self._places
-        files = {self._config.file, self._read.ini and Path(self._read.ini)} - {None, ""}
         native = (name for name in self._environment if _READ_NATIVELY.fullmatch(name))
         filters = [each.text for each in words_of(plan.user_args) if each.option in ("-k", "-m")]
         getters: list[Callable[[], object]] = [
             self._options,
-            lambda: sorted(digest_of_settings(Path(str(each))) for each in files),
+            self._configuration,
             lambda: (sys.version, conditions.installed_packages(places)),
             lambda: conditions.import_path(places),
             lambda: record.versions.get("tileiras"),
@@ -113,6 +117,10 @@ class Changes:
             name: functools.partial(_digest_of_answer, get)
             for name, get in zip([*_FOR_EVERY_CASE, _FOR_SKIPS], getters, strict=True)
         }
+
+    def _configuration(self) -> object:
+        files = {self._config.file, self._read.ini and Path(self._read.ini)} - {None, ""}
+        return sorted(digest_of_settings(Path(str(each))) for each in files)
 
     def _options(self) -> object:
         plan, hider = self._plan, Hider(self._config.public_options, self._read.grammar)
@@ -130,7 +138,7 @@ class Changes:
             if self._plan.tracks and event.nodeid is not None:
                 self._rehearsal.expect(event.atoms)
         elif isinstance(event, events.CommandLineRead):
-            self._read = event
+            self._read, self._may_look_ahead = event, False
         elif isinstance(event, events.SessionStarted) and self._plan.only_changed:
             self._verdicts()  # While the workers collect.
         elif isinstance(event, events.TestsSelected):
@@ -140,17 +148,31 @@ class Changes:
             self._collection.traced(event, self._seen.modules)
 
     def has_work_ahead(self) -> bool:
+        if self._may_look_ahead:
+            return True
         # Until tests are selected, workers may yet wait for an answer.
         return bool(self._test_files) and self._rehearsal.has_steps()
 
     def work_ahead(self) -> None:
-        """One short step towards what is learnt at the end."""
+        """One short step towards what is decided at the start, or learnt at the end."""
+        if self._may_look_ahead:
+            self._look_ahead()
+            return
         self._rehearsal.step()
         if self._plan.tracks:
             self._facts.digest(fact(Kind.CONDITION, _PACKAGES))
 
+    def _look_ahead(self) -> None:
+        """While the server imports. Other facts wait for pytest, whose plugins may write files."""
+        self._may_look_ahead = False
+        names = [name for name, _ in self._stored.facts if name.startswith(Kind.CODE)]
+        for name in [*names, fact(Kind.CONDITION, _PACKAGES)]:
+            self._facts.digest(name)
+        for file in filter(None, set(map(file_in, names))):
+            self._outlines.graph_of(self._places.path_of(file))
+
     def _judge(self) -> tuple[Dependencies, dict[str, str]]:
-        stored, digest = self._store.read(), self._facts.digest
+        stored, digest = self._stored, self._facts.digest
         named = (name.partition(":") for name, _ in stored.facts)
         # What is in them now says nothing of what this run will put there.
         outputs = {fact(Kind.FILE, which) for kind, _, which in named if kind == Kind.WRITTEN}

@@ -22,7 +22,7 @@ _ROOM_NEEDED = 64 << 20
 _RUNNER_FRAME = re.compile(
     r'  File "(<string>|<frozen [^"]*|'
     r'[^"]*/(_pytest|pluggy|execnet|importlib|gputest/(plugin|private|runner))/[^"]*|'
-    r'[^"]*/gputest/imports.py)"'
+    r'[^"]*/gputest/(frames|imports).py)"'
     r"|Extension modules:"
 )
 

@@ -14,6 +14,7 @@ import pytest
 
 from gputest import debug
 from gputest.debug import start_log, swallow
+from gputest.frames import in_one_block
 from gputest.imports import when_imported
 from gputest.nogpu.dry_run import DryRun
 from gputest.plan import Plan
@@ -37,6 +38,7 @@ from gputest.sanitizer.program import PROGRAM, Sanitizer, find_sanitizer
 from gputest.sanitizer.watch import Watch
 
 
+@in_one_block
 def serve(lifeline_file: int) -> None:
     tree.continue_below_a_reaper()
     tree.die_with_parent()
@@ -185,6 +187,7 @@ def _cold_command(
     return interpreter_command(f"{__name__}:work_cold", handover)
 
 
+@in_one_block
 def work_cold(handover: int) -> None:
     with open(handover, "rb") as stream:
         stream.seek(0)

@@ -110,6 +110,8 @@ class _Server:
 
     def why_it_cannot_fork(self) -> str | None:
         while not self._lifeline.poll(_TICK) and not self._interruption.signal:
+            if self._listener.has_work_ahead():
+                self._listener.work_ahead()
             self._listener.tick()
             if self._limit and self._clock() > self._limit:
                 self._process.kill()

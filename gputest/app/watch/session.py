@@ -199,6 +199,10 @@ class _Round(Run):
                 self.interruption.signal = _AN_EDIT
         self.interruption.signal = session.interruption.signal or self.interruption.signal
 
+    def has_work_ahead(self) -> bool:
+        """One that stands by must look at no file, since the edit is yet to come."""
+        return self.writer is not None and super().has_work_ahead()
+
     def answer(self, question: events.Question) -> object:
         if isinstance(question, events.StandingBy):
             return self._when_wanted(question.loaded)
