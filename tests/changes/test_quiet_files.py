@@ -5,7 +5,7 @@ import sys
 import types
 
 import pytest
-import torch
+import torch.utils._device
 
 from gputest.changes import outline, quiet
 from gputest.records.events import FileTraced
@@ -176,6 +176,7 @@ def test_a_library_that_patches_another_is_seen(monkeypatch, name, source, patch
         (lambda patch: patch.delenv("OLD_MODE"), None),
         (lambda patch: patch.setattr(sys, "path", [*sys.path, "more"]), None),
         (lambda patch: patch.setattr(torch.backends.cudnn, "benchmark", True), None),
+        (lambda patch: patch.setattr(torch.utils._device, "CURRENT_DEVICE", "meta"), None),
     ],
 )
 def test_only_a_new_variable_with_a_plain_value_can_be_set_again(monkeypatch, change, added):

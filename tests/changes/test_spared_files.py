@@ -215,6 +215,15 @@ def test_a_files_own_warning_is_given_each_time(suite):
 
 
 @pytest.mark.slow_tier
+def test_a_library_that_switches_tf32_on_is_imported(suite):
+    switch = "import torch\ntorch.backends.cuda.matmul.allow_tf32 = True\nONE"
+    suite.edit("test_a.py", "import base", "import torch, base").edit(
+        "../site/heavy.py", "ONE", switch
+    )
+    assert suite.after_an_edit().expect(0) and suite.imported_b
+
+
+@pytest.mark.slow_tier
 def test_a_group_that_spans_files_runs_whole(suite):
     mark = "@pytest.mark.xdist_group('g')\ndef test_"
     suite.edit("test_a.py", "def test_", f"import pytest\n{mark}")

@@ -9,18 +9,19 @@ from operator import attrgetter
 from types import FunctionType, ModuleType
 
 from gputest.changes.facts import PUBLIC_VALUE, VOLATILE
-from gputest.debug import log_swallowed
+from gputest.debug import log_swallowed, swallow
+from gputest.private import torch_names
 
 _TORCH_SWITCHES = (
-    *("get_default_dtype", "get_default_device", "get_num_threads", "is_grad_enabled"),
-    *("are_deterministic_algorithms_enabled", "get_float32_matmul_precision"),
-    *(f"backends.cudnn.{name}" for name in ("enabled", "benchmark", "deterministic", "allow_tf32")),
-    *(
-        f"backends.cuda.matmul.allow_{name}_reduced_precision_reduction"
-        for name in ("fp16", "bf16")
-    ),
-    *(f"backends.{name}.fp32_precision" for name in ("cuda.matmul", "cudnn.conv")),
+    *("get_default_dtype", "get_num_threads", "is_grad_enabled"),
+    "are_deterministic_algorithms_enabled",
+    *(f"backends.cudnn.{name}" for name in ("enabled", "benchmark", "deterministic")),
+    "backends.cuda.matmul.allow_fp16_reduced_precision_reduction",
+    "backends.cuda.matmul.allow_bf16_reduced_precision_reduction",
 )
+_TF32 = "backends.cuda.matmul.fp32_precision", "backends.cudnn.conv.fp32_precision"
+#: Where torch has the others, these may warn or raise.
+_OLD_TF32 = "backends.cuda.matmul.allow_tf32", "backends.cudnn.allow_tf32"
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Settings:
         path = (
             each for each in dict.fromkeys(map(str, sys.path)) if is_own(os.path.join(each, ""))
         )
-        switches = map(_torch_switch, _TORCH_SWITCHES) if "torch" in sys.modules else ()
+        switches = _torch_switches() if "torch" in sys.modules else ()
         return cls(dict(os.environb), [*path, *switches])
 
     def added_since(self, before: "Settings") -> dict[str, str] | None:
@@ -49,13 +50,16 @@ class Settings:
         return added if is_safe and not any(map(VOLATILE.fullmatch, added)) else None
 
 
+def _torch_switches() -> list[object]:
+    found = [torch_names.default_device(), *map(_torch_switch, (*_TORCH_SWITCHES, *_TF32))]
+    return found if found[-1] else [*found, *map(_torch_switch, _OLD_TF32)]
+
+
 def _torch_switch(name: str) -> object:
-    try:
+    with swallow(Exception):  # A suite may have put anything in torch's place.
         held = attrgetter(name)(sys.modules["torch"])
         return held() if callable(held) else held
-    except (AttributeError, RuntimeError):  # Its old and new switches for TF32 refuse each other.
-        log_swallowed()
-        return None
+    return None
 
 
 def patchers(turns: Mapping[str, int]) -> set[int]:
