@@ -140,7 +140,7 @@ class Changes:
         elif isinstance(event, events.CommandLineRead):
             self._read, self._may_look_ahead = event, False
         elif isinstance(event, events.SessionStarted) and self._plan.only_changed:
-            self._verdicts()  # While the workers collect.
+            self._verdicts()  # While the workers start.
         elif isinstance(event, events.TestsSelected):
             self._test_files.update(event.paths)
             self._collection.selected(event)

@@ -16,10 +16,9 @@ from gputest.plugin.selector import SELECTING
 from gputest.records import events
 from gputest.runner.protocol import messages
 from gputest.runner.protocol.link import Link
+from gputest.runner.protocol.names import FROM_HISTORY
 from gputest.runner.worker import meddling
 from gputest.runner.worker.tracking import Tracking
-
-_FROM_HISTORY = ("lf", "stepwise", "stepwise_skip", "stepwise_reset")
 
 
 @dataclass
@@ -47,7 +46,7 @@ class Sparing:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
-        if not any(self._config.getoption(name, False) for name in _FROM_HISTORY):
+        if not any(self._config.getoption(name, False) for name in FROM_HISTORY):
             reply = self._link.ask(messages.AboutToCollect())
             self._order = reply if isinstance(reply, messages.Spare) else self._order
 
