@@ -27,7 +27,7 @@ VOLATILE = re.compile(
     r"|VIRTUAL_ENV|INVOCATION_ID|JOURNAL_STREAM|(CUDA|NVIDIA)_VISIBLE_DEVICES"
 )
 _SECRET = re.compile(r"TOKEN|SECRET|KEY|PASS|AUTH|CRED|PRIVATE|URL|URI|DSN|PROXY", re.IGNORECASE)
-PUBLIC_VALUE = re.compile(r"|[-+.,\d]{1,8}|true|false|yes|no|on|off", re.IGNORECASE)
+_PUBLIC_VALUE = re.compile(r"|[-+.,\d]{1,8}|true|false|yes|no|on|off", re.IGNORECASE)
 _ABSENT = "absent"
 _LARGEST_READ = 1 << 28
 _LONGEST_LISTING = 300
@@ -175,7 +175,7 @@ class Facts:
 
     def of_variables(self, names: Iterable[str]) -> str:
         held = {name: self._places.without_root(self._environment[name]) for name in sorted(names)}
-        telling = [name for name, value in held.items() if not PUBLIC_VALUE.fullmatch(value)]
+        telling = [name for name, value in held.items() if not _PUBLIC_VALUE.fullmatch(value)]
         if not telling:
             return digest_of(ascii(held).encode())
         return self.of_secret(ascii(held), any(map(_SECRET.search, telling)))

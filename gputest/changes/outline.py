@@ -8,11 +8,10 @@ import hashlib
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gputest.changes import mentions
-from gputest.changes.doings import doings_in
 from gputest.changes.mentions import Function, Mention, dotted, mentions_in
 
 #: Decorators that leave a function to be called as it is written.
@@ -47,7 +46,7 @@ _PLAIN_BASES = frozenset(
     {"object", "Enum", "IntEnum", "NamedTuple", "Protocol", "Exception", "Function", "Module"}
 )
 _BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
-HARMLESS_IMPORTS = (sys.stdlib_module_names - {"test"}) | {"pytest"}
+_HARMLESS_IMPORTS = (sys.stdlib_module_names - {"test"}) | {"pytest"}
 _OF_PYTEST = ("pytest_", "setup_", "teardown_", "setUp", "tearDown", "pytestmark")
 
 
@@ -81,8 +80,6 @@ class Graph:
     of_lambdas: list[Mention] = field(default_factory=list)
     #: By the qualified name of the code: its line.
     kernels: dict[str, int] = field(default_factory=dict)
-    #: By "def NAME", `SKELETON` or `LAMBDAS`: see `doings_in`.
-    doings: dict[str, list[str]] = field(default_factory=dict)
 
 
 #: The keys of an outline's digests, beside "def NAME" and "name NAME".
@@ -146,16 +143,10 @@ class _Outliner:
             self._read(statement, [])
         lambdas = [each for each in ast.walk(module) if isinstance(each, ast.Lambda)]
         self._graph.of_lambdas = mentions_in(lambdas)
-        self._add_doings(LAMBDAS, lambdas)
-        self._add_doings(SKELETON, [module])
         self._texts[LAMBDAS] = list(map(ast.dump, lambdas))
         self._texts[SKELETON] = [ast.dump(module)]
         digests = {key: digest_of(ascii(texts).encode()) for key, texts in self._texts.items()}
         return digests | {WHOLE: digest_of(ascii(digests).encode())}, self._graph
-
-    def _add_doings(self, key: str, scopes: Iterable[ast.AST]) -> None:
-        found = (each for scope in scopes for each in doings_in(scope, _is_inert))
-        self._graph.doings.setdefault(key, []).extend(found)
 
     def _find_kernels(self, node: ast.AST, prefix: str) -> None:
         for child in ast.iter_child_nodes(node):
@@ -181,7 +172,6 @@ class _Outliner:
         self._texts[f"def {name}"].append(ast.dump(function))
         unit = self._graph.units.setdefault(name, Unit())
         unit.mentions += mentions_in([function])
-        self._add_doings(f"def {name}", [function])
         state, lines = mentions.lasting_stores(function)
         if "." in name and not all(_is_inert(each, _PLAIN) for each in function.decorator_list):
             state.append(function.name)  # As by `cached_property`.
@@ -220,7 +210,7 @@ class _Outliner:
             base = "." * node.level + (node.module or "")
             modules = [base + " *" * (modules == ["*"])] if node.module else [base, *modules]
         for module in modules:
-            if module.partition(".")[0] not in HARMLESS_IMPORTS:
+            if module.partition(".")[0] not in _HARMLESS_IMPORTS:
                 self._texts[IMPORTS].append(str([module, *map(ast.dump, conditions)]))
                 self._graph.of_effects += mentions_in(conditions)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from gputest.changes import doings, mentions, outline
+from gputest.changes import mentions, outline
 from gputest.changes.outline import Graph, digest_of
 from gputest.debug import log_swallowed, swallow
 from gputest.records.state import replace_file
@@ -24,7 +24,7 @@ class _Entry:
 class Outlines:
     def __init__(self, folder: Path) -> None:
         # It is only a cache, so it goes with the code and the Python that made it.
-        makers = (Path(str(each.__file__)) for each in (outline, mentions, doings))
+        makers = (Path(str(each.__file__)) for each in (outline, mentions))
         self._version = digest_of(b"".join(map(Path.read_bytes, makers)) + sys.version.encode())
         self._file = folder / "outlines.json"
         self._entries: dict[str, _Entry] = {}

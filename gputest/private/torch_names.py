@@ -30,11 +30,6 @@ def writes_to(tensor: Any) -> int:
     return int(tensor._version)
 
 
-def default_device() -> object:
-    """`torch.get_default_device` may start CUDA to find its index."""
-    return getattr(sys.modules.get("torch.utils._device"), "CURRENT_DEVICE", None)
-
-
 def default_device_for(function: object) -> Any:
     """That of `torch.set_default_device`, if the function heeds it."""
     from torch.utils import _device

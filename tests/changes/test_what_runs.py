@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from gputest.changes import outline
 from launches import KERNEL
 from selections import selected, selected_after
 
@@ -344,3 +345,21 @@ def test_a_store_that_cannot_be_used_runs_all(project, damage):
     file.write_text(damage)
     assert "cannot be used" in project.run("--changed").expect(0, passed=1).output
     assert (file.read_text() == damage) == ("schema" in damage)
+
+
+@pytest.mark.slow_tier
+def test_a_file_with_no_case_to_run_still_leaves_what_its_import_does(project):
+    project.import_from("../site").write("../site/lib-1.dist-info/RECORD", "")
+    project.write("../site/lib/__init__.py", "FACTORS = [1]")
+    project.write("../site/lib/extra.py", "import lib\nlib.FACTORS.append(2)\nONE = 1")
+    project.write("test_b.py", "from lib.extra import ONE\ndef test_b(): assert ONE")
+    test = "import lib\ndef test_a(): assert %d * lib.FACTORS[-1] < 10"
+    project.write("test_a.py", test % 1).run("--changed").expect(0, passed=2)
+    ran = project.write("test_a.py", test % 5).run("--changed").expect(1)
+    assert ran.outcomes == {"test_a": "failed"}
+
+
+@pytest.mark.parametrize("source", [b"TOKEN = SCALE.set(%d)", b"lib.cache(%d)"])
+def test_a_call_that_only_has_a_harmless_name_counts_for_every_case(source):
+    digests = [outline.outline_of(source % n)[0] for n in (1, 2)]
+    assert digests[0][outline.EFFECTS] != digests[1][outline.EFFECTS]

@@ -74,13 +74,13 @@ class Link:
                 data, self._held = self._held, b""
                 self._stream.sendall(data)
 
-    def ask(self, message: messages.FromWorker) -> messages.Reply:
+    def ask(self, message: messages.FromWorker) -> messages.Describe | messages.Next:
         self.tell(message)
         return self.answer()
 
-    def answer(self) -> messages.Reply:
+    def answer(self) -> messages.Describe | messages.Next:
         while self._reader.fill():
             for reply in self._reader.whole_messages():
-                answer: messages.Reply = reply
+                answer: messages.Describe | messages.Next = reply
                 return answer
         return messages.Next(None)

@@ -5,7 +5,6 @@ from typing import Any
 
 from gputest.records.events import (
     CollectionSeen,
-    CollectionTraced,
     Cost,
     Measured,
     Observed,
@@ -43,11 +42,6 @@ class Order:
 
 
 @dataclass(frozen=True)
-class AboutToCollect:
-    """Only with `--changed`. Answered by `Spare`."""
-
-
-@dataclass(frozen=True)
 class Collecting:
     #: None once every file is imported.
     file: str | None
@@ -58,7 +52,7 @@ class Collected:
     """Answered by `Describe` or `Next`."""
 
     #: None from an isolated worker that has found its tests.
-    digest: str | None
+    digest: int | None
 
 
 @dataclass(frozen=True)
@@ -240,13 +234,10 @@ class Finished:
     threads: tuple[tuple[str, str], ...] = ()
 
 
-#: The controller only passes these on.
-ForTheCommand = Measured | CollectionSeen | CollectionTraced | Observed
 FromWorker = (
-    AboutToCollect
-    | Collecting
+    Collecting
     | Collected
-    | ForTheCommand
+    | CollectionSeen
     | Described
     | NeedsColdStart
     | TestBegan
@@ -257,6 +248,8 @@ FromWorker = (
     | TestEnded
     | WarningRaised
     | Remark
+    | Measured
+    | Observed
     | StandingBy
     | UsedFixtureSeed
     | Picked
@@ -271,14 +264,6 @@ FromWorker = (
 
 
 @dataclass(frozen=True)
-class Spare:
-    #: The test files not to import, as in `Spared`.
-    files: dict[str, dict[str, str]] = field(default_factory=dict)
-    #: Whether to send `CollectionTraced` before a description.
-    traces: bool = False
-
-
-@dataclass(frozen=True)
 class Describe:
     pass
 
@@ -287,6 +272,3 @@ class Describe:
 class Next:
     #: None tells the worker to leave.
     nodeid: str | None
-
-
-Reply = Spare | Describe | Next

@@ -34,7 +34,6 @@ class Tracking:
         self._places = Places(plan.root)
         tracer = self._tracer = Tracer(self._places)
         self._shared, self._told = tracer.sink, set[Atom]()
-        self._taken: set[Atom] = set()
         self._fixtures: dict[str, set[Atom]] = defaultdict(set)
         self._outer_sinks: dict[str, set[Atom]] = {}
         self._module_count, self._modules = 0, dict[str, str]()
@@ -85,20 +84,8 @@ class Tracking:
     def loaded(self) -> frozenset[str]:
         return frozenset([*own_modules(self._places), *(atom[1] for atom in self._shared)])
 
-    def owns(self, file: str) -> bool:
-        return self._tracer.owns(file)
-
-    def take_ran(self) -> set[tuple[str, str]]:
-        """During collection: the project's code that has run since the last call."""
-        ran = {atom for atom in self._shared if atom[0] == Did.RAN}
-        self._shared -= ran
-        self._taken |= ran
-        self._tracer.use_sink(self._shared)
-        return {atom[1:] for atom in ran}
-
     def collected(self) -> None:
         self._start_up.close()
-        self._shared |= self._taken
         self._tell(None, set())
 
     def begin(self, item: pytest.Item) -> None:
