@@ -127,6 +127,8 @@ def main() -> None:
         trial.run("pytest, cold", *stock)
         warm = trial.run("pytest, warm", *stock)
         print(f"After the median edit, --changed is {warm / changed:.1f}x as fast.")
+        collecting = timed([*PYTEST, "--collect-only", *options.args], folder).seconds
+        print(f"pytest, only collecting: {collecting:.1f} s")
         Trial(folder, nodeids).run("pytest, warm, given only that edit's cases", *PYTEST)
         for file in folder.rglob("*.py"):
             file.write_bytes(b"# A new first line.\n" + file.read_bytes())

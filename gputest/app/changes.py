@@ -158,6 +158,8 @@ class Changes:
         names = [name for name, _ in self._stored.facts if name.startswith(Kind.CODE)]
         for name in [*names, fact(Kind.CONDITION, _PACKAGES)]:
             self._facts.digest(name)
+        for name, _ in self._stored.facts:
+            self._facts.prepare(name)
         for file in filter(None, set(map(file_in, names))):
             self._outlines.graph_of(self._places.path_of(file))
 

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import stat
+import time
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
@@ -31,6 +32,8 @@ _PUBLIC_VALUE = re.compile(r"|[-+.,\d]{1,8}|true|false|yes|no|on|off", re.IGNORE
 _ABSENT = "absent"
 _LARGEST_READ = 1 << 28
 _LONGEST_LISTING = 300
+#: Seconds, on any file system.
+_COARSEST_STAMP = 2
 
 
 class Kind(StrEnum):
@@ -101,11 +104,22 @@ def _digest_of_file(path: str) -> str:
             return "no plain file"
         if status.st_size > _LARGEST_READ:
             return f"{status.st_size} {status.st_mtime_ns}"
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        if time.time() - status.st_ctime < _COARSEST_STAMP:  # A next write might get the same one.
+            return _digest_of_bytes(path)
+        return _digest_while(path, status.st_ino, status.st_size, status.st_ctime_ns)
     except (OSError, ValueError):
         log_swallowed()
         return _ABSENT
+
+
+def _digest_of_bytes(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+@functools.lru_cache(maxsize=4096)
+def _digest_while(path: str, *unchanged: int) -> str:
+    return _digest_of_bytes(path)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -134,6 +148,11 @@ class Facts:
         self._outputs = tuple(map(os.path.abspath, outputs))
         self._digests_of = functools.cache(outlines.digests_of)
         self.digest = functools.cache(self._digest)
+
+    def prepare(self, name: str) -> None:
+        """Reads its files early. It is not settled, and a file that changes is read again."""
+        if name.startswith((Kind.FILE, Kind.PROGRAM)):
+            self._digest(name)
 
     def _digest(self, name: str) -> str:
         kind, _, which = name.partition(":")
@@ -218,4 +237,5 @@ class Facts:
 
     def _is_output(self, path: str) -> bool:
         is_hidden = os.path.basename(path).startswith((".coverage", "gputest-debug"))
-        return is_hidden or any(Path(path).is_relative_to(each) for each in self._outputs)
+        inside = (os.path.join(each, "") for each in self._outputs)
+        return is_hidden or os.path.join(path, "").startswith(tuple(inside))

@@ -49,7 +49,7 @@ class Places:
 
     def name_of(self, path: str) -> str:
         """The same after a move of the checkout."""
-        is_inside = Path(path).is_relative_to(self.checkout)
+        is_inside = os.path.join(path, "").startswith(os.path.join(self.checkout, ""))
         return os.path.relpath(path, self.root) if is_inside else path
 
     def path_of(self, name: str) -> str:

@@ -1,9 +1,15 @@
 """What a case depends on outside Python: written files, programs and native sources."""
 
+import os
 import shutil
+import time
+from types import SimpleNamespace
 
 import pytest
 
+from gputest.changes import facts
+from gputest.changes.outlines import Outlines
+from gputest.changes.places import Places
 from selections import selected, selected_after
 
 
@@ -149,3 +155,34 @@ def test_the_files_of_hypothesis_are_no_dependency_but_those_that_a_strategy_rea
     )
     assert selected_after(project, "values.py", "return 1", "return 2") == {"drawn"}
     assert selected_after(project, "data.txt", "1", "2") == {"read"}
+
+
+@pytest.mark.slow_tier
+def test_a_program_that_a_case_looked_for_counts_once_it_is_there(project):
+    folder = project.write("../bin/new-cc", "#!/bin/sh").path.parent / "bin"
+    project.env["PATH"] += f":{folder}"
+    project.tests("""
+        import shutil
+        def test_looks(): assert not shutil.which("new-cc")
+        def test_other(): pass
+    """)
+    project.run("--changed").expect(0, passed=2)
+    assert selected(project) == set()
+    (folder / "new-cc").chmod(0o755)
+    assert selected(project) == {"looks"}
+
+
+@pytest.mark.parametrize("age", [0, 60])
+def test_a_file_that_was_read_ahead_is_read_again_after_a_write(tmp_path, monkeypatch, age):
+    def new_facts():
+        return facts.Facts(Places(tmp_path), Outlines(tmp_path), {}, {}, bytes)
+
+    (file := tmp_path / "data").write_text("1")
+    monkeypatch.setattr(facts, "time", SimpleNamespace(time=lambda: time.time() + age))
+    before, ahead, stamp = new_facts().digest("file:data"), new_facts(), file.stat()
+    ahead.prepare("file:data")
+    file.write_text("2")
+    while age and file.stat().st_ctime_ns == stamp.st_ctime_ns:  # As it would after so long.
+        file.write_text("2")
+    os.utime(file, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    assert ahead.digest("file:data") != before
