@@ -5,7 +5,6 @@ python benchmarks/changed.py SUITE --in 'src/**/*.py' -- tests
 
 import argparse
 import ast
-import json
 import os
 import random
 import shutil
@@ -77,7 +76,14 @@ class Trial:
             shutil.copytree(kept, state, dirs_exist_ok=True)
         return seconds, nodeids
 
-    def watched(self, edits: list[Edit]) -> Iterator[float]:
+    def compare_watch(self, edits: list[Edit], peer: float) -> None:
+        originals = {file: file.read_bytes() for file, _, _ in edits}
+        median = statistics.median(self._watched(edits))
+        print(f"After the median edit, watch is {peer / median:.1f}x as fast.")
+        for file, original in originals.items():
+            file.write_bytes(original)
+
+    def _watched(self, edits: list[Edit]) -> Iterator[float]:
         """From saving each edit to the end of its round."""
         with subprocess.Popen(
             [*GPUTEST, "watch", *EVERYTHING, *self._args],
@@ -110,7 +116,9 @@ def main() -> None:
     parser.add_argument("--in", dest="pattern", required=True, help="the files with the kernels")
     parser.add_argument("--edits", type=int, default=5)
     parser.add_argument("--pairs", type=int, default=3, help="of runs with and without tracking")
-    parser.add_argument("--preload", metavar="A,B", help="these modules, for the last steps")
+    parser.add_argument(
+        "--then", action="append", default=[], metavar="TOML", help="time the edits again with this"
+    )
     parser.add_argument("--keep", type=Path, help="work in this folder, and leave it")
     parser.add_argument("args", nargs="*", help="for pytest, after --")
     options = parser.parse_intermixed_args()
@@ -133,14 +141,13 @@ def main() -> None:
         for file in folder.rglob("*.py"):
             file.write_bytes(b"# A new first line.\n" + file.read_bytes())
         trial.run("--changed after a comment atop every file", *_CHANGED)
-        if options.preload:
-            setting = f"preload = {json.dumps(options.preload.split(','))}"
+        trial.compare_watch(edits, warm)
+        for setting in options.then:
             (folder / "gputest.toml").write_text(setting, encoding="utf-8")
-            trial.run("--changed after that change of configuration", *_CHANGED)
+            trial.run(f"--changed after setting {setting}", *_CHANGED)
             changed, _ = trial.after_the_median(edits)
-            print(f"With that preload, --changed is {warm / changed:.1f}x as fast.")
-        watched = statistics.median(trial.watched(edits))
-        print(f"After the median edit, watch is {warm / watched:.1f}x as fast.")
+            print(f"With that, --changed is {warm / changed:.1f}x as fast.")
+            trial.compare_watch(edits, warm)
 
 
 if __name__ == "__main__":

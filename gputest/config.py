@@ -58,6 +58,7 @@ class Config:
     isolate_gpus: bool = False
     error_on_import_skip: bool = False
     seed_inputs: bool = True
+    independent_files: bool = False
     public_options: tuple[str, ...] = ()
     preload: tuple[str, ...] | None = None
     start_method: str = "fork"
@@ -254,6 +255,7 @@ _KEYS: dict[str, Callable[[Any], Any]] = {
     "isolate_gpus": _flag,
     "error_on_import_skip": _flag,
     "seed_inputs": _flag,
+    "independent_files": _flag,
     "public_options": _one_or_more(_option_name),
     "preload": _one_or_more(_text),
     "start_method": _one_of(*START_METHODS),

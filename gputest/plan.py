@@ -133,6 +133,8 @@ class Plan:
     lists_kernels: bool = False
     #: The controller asks the command which cases to leave out.
     only_changed: bool = False
+    #: Test files with no case to run need not be imported.
+    spares_files: bool = False
     #: Also those that are not to run on top of the sample.
     open_failures: frozenset[str] = frozenset()
     #: For a round of `watch`: open failures go first, and workers may wait for the edit.

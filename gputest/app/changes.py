@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from gputest.app.collection_memory import CollectionMemory
 from gputest.app.repro.conditions import bearing_words
 from gputest.app.repro.kept_values import private_key
 from gputest.app.request import Request
@@ -89,6 +90,10 @@ class Changes:
         digest = self._facts.digest
         return Rehearsal(self._seen, self._places, self._outlines, self._test_files, digest)
 
+    @functools.cached_property
+    def _collection(self) -> CollectionMemory:
+        return CollectionMemory(self._plan, self._store.folder, self._places, self._facts)
+
     def _conditions(self) -> dict[str, Callable[[], str]]:
         record, plan, places = self._record, self._plan, self._places
         native = (name for name in self._environment if _READ_NATIVELY.fullmatch(name))
@@ -136,6 +141,9 @@ class Changes:
             self._verdicts()  # While the workers start.
         elif isinstance(event, events.TestsSelected):
             self._test_files.update(event.paths)
+            self._collection.selected(event)
+        elif isinstance(event, events.CollectionTraced):
+            self._collection.traced(event, self._seen.modules)
 
     def has_work_ahead(self) -> bool:
         if self._may_look_ahead:
@@ -182,6 +190,10 @@ class Changes:
         _, reasons = self._verdicts()
         return frozenset(filter(reasons.get, reasons)) | self._failed_since() if reasons else None
 
+    def recall(self) -> events.Recalled:
+        hider = Hider(self._config.public_options, self._read.grammar)
+        return self._collection.recall(hider, self.unchanged)
+
     def unchanged(self, test_files: Collection[str]) -> frozenset[str]:
         """Once a worker has collected, and has told what that imported."""
         stored, reasons = self._verdicts()
@@ -201,7 +213,7 @@ class Changes:
         # A new test file is harmless if its import does nothing. Any other module may be a patch.
         telling = {
             name: file
-            for file in self._seen.modules
+            for file in {*self._seen.modules, *self._collection.modules}
             if digest(name := fact(Kind.CODE, name_of(file), outline.EFFECTS))
             or file not in test_files
         }
@@ -230,6 +242,9 @@ class Changes:
         """Puts in the record what its good cases depended on."""
         if self._plan.tracks:
             self._record.dependencies = Dependencies.of(self._learn(began_ns))
+        if self._plan.only_changed:
+            has_failures = any(each.outcome.is_bad for each in self._record.tests)
+            self._record.notes += self._collection.notes(has_failures)
         if self._plan.lists_kernels:
             self._record.kernels = self._kernels()
         self._outlines.save()
@@ -252,6 +267,8 @@ class Changes:
         if shared is None or self._record.problems:
             return {}
         shared |= {fact(Kind.CONDITION, name) for name in _FOR_EVERY_CASE}
+        shared |= self._collection.shared_facts
+        self._collection.remember(shared, edited)
         for_skips, cases = frozenset([fact(Kind.CONDITION, _FOR_SKIPS)]), {}
         for result in self._record.tests:
             atoms = self._seen.cases.get(result.nodeid)

@@ -110,6 +110,7 @@ def make_plan(
         tracks=request.changed or request.track_changes,
         lists_kernels=command == Command.AUDIT and not targets.bundled,
         only_changed=request.changed,
+        spares_files=request.changed and config.independent_files,
         open_failures=frozenset([*memory.failures, *failures] if request.changed else ()),
         isolate=request.isolate,
         pins=request.pick,

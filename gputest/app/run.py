@@ -99,6 +99,8 @@ class Run:
     def answer(self, question: events.Question) -> object:
         if isinstance(question, events.Forecast) and self.changes is not None:
             return self.changes.forecast()
+        if isinstance(question, events.Recall) and self.changes is not None:
+            return self.changes.recall()
         if isinstance(question, events.Narrowing) and self.changes is not None:
             return dict.fromkeys(self.changes.unchanged(question.test_files), LeftOut.UNCHANGED)
         return None

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
@@ -62,11 +62,11 @@ def files_with_an_order(config: pytest.Config, items: Iterable[pytest.Item]) -> 
     return {item.path for item in items if any(map(item.get_closest_marker, marks))}
 
 
-def axes_of(item: pytest.Item) -> tuple[Hashable, ...]:
+def axes_of(item: pytest.Item) -> tuple[str, ...]:
     if generated := generated_by_torch(item):
         given = (generated.parameters[name] for name in sorted(generated.parameters))
         return tuple(filter(None, map(_value_name, given)))
-    ids = tuple(pytest_names.ids_by_axis(item))
+    ids = tuple(map(str, pytest_names.ids_by_axis(item)))
     if len(ids) != 1:
         return ids
     # A grid is often spelled as one list of tuples.

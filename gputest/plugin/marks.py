@@ -128,7 +128,7 @@ def _sample(*, n: object = None, fraction: object = None) -> SampleSize:
         return SampleSize(n=_count("n", n))
     if isinstance(fraction, bool) or not isinstance(fraction, int | float) or not 0 < fraction <= 1:
         raise UsageError(f"fraction must be above 0 and at most 1, not {fraction!r}.")
-    return SampleSize(fraction=fraction)
+    return SampleSize(fraction=float(fraction))
 
 
 def _requires_arch(arch: object, *, exact: object = False) -> Needs:

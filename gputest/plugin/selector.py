@@ -28,13 +28,13 @@ class Candidate:
     """A collected test, whether or not the sample holds it."""
 
     item: pytest.Item
+    case: Case
     needs: Needs
     skip_reason: str | None
     group_marks: Sequence[pytest.Mark]
     #: What its mark says, whether or not this run samples.
     sample: SampleSize | None
     is_slow: bool
-    named: bool
     autotune: Autotune | None = None
     is_isolated: bool = False
 
@@ -68,15 +68,14 @@ class Selecting:
     def _select(self, session: pytest.Session) -> None:
         filtered = [item.nodeid for item in self._filtered]
         reader = _CaseReader(self._config, self._settings)
-        read = {
+        read = self.candidates = {
             nodeid: reader.read(nodeid, item)
             for nodeid, item in cases.unique_ids(session.items).items()
         }
         self.saw_sample_mark = reader.saw_sample_mark
         self.suite_samples_itself = reader.suite_samples_itself
         self.notes = reader.notes()
-        self.candidates = {nodeid: candidate for nodeid, (_, candidate) in read.items()}
-        left_out = leave_out((case for case, _ in read.values()), self._settings.seed)
+        left_out = leave_out((each.case for each in read.values()), self._settings.seed)
         if left_out:
             session.items[:] = [
                 each.item for nodeid, each in self.candidates.items() if nodeid not in left_out
@@ -125,7 +124,7 @@ class _CaseReader:
             return ["The suite declares a `sample` marker itself, so gputest leaves it alone."]
         return []
 
-    def read(self, nodeid: str, item: pytest.Item) -> tuple[Case, Candidate]:
+    def read(self, nodeid: str, item: pytest.Item) -> Candidate:
         found: dict[str, list[pytest.Mark]] = defaultdict(list)
         for mark in item.iter_markers():
             found[mark.name].append(mark)
@@ -153,7 +152,7 @@ class _CaseReader:
         rest = name.partition("::")[2]
         case = Case(
             id=nodeid,
-            test=(item.path, test_name),
+            test=(str(item.path), test_name),
             test_name=test_name,
             name=name,
             axes=cases.axes_of(item) if size else (),
@@ -166,14 +165,14 @@ class _CaseReader:
         )
         groups = found.get("xdist_group", ())
         tuning = marks.autotune_mode(item, ours["autotune"][0]) if "autotune" in ours else None
-        return case, Candidate(
+        return Candidate(
             item,
+            case,
             needs,
             skip_reason,
             groups,
             marked,
             "slow" in found,
-            case.named,
             tuning,
             "isolated" in ours,
         )

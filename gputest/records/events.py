@@ -8,7 +8,7 @@ from gputest.records.atoms import Atom, Edge
 from gputest.records.benchmarks import Benchmark, GpuRates
 from gputest.records.coverage import Coverage
 from gputest.records.model import CompileCounts, Problem, Result
-from gputest.selection.cases import LeftOut
+from gputest.selection.cases import Case, LeftOut
 from gputest.selection.grids import Grid
 from gputest.selection.needs import Needs
 
@@ -194,6 +194,44 @@ class Observed:
 
 
 @dataclass(frozen=True)
+class FileCollected:
+    cases: list[Case] = field(default_factory=list)
+    #: The ids that `-k`, `-m` or `--deselect` left out.
+    filtered: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class CollectionTraced:
+    #: By path, those that the worker saw no reason to import in every run.
+    files: Mapping[str, FileCollected]
+    folders: Collection[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Spared:
+    """Test files that need no import, since no case of theirs is to run."""
+
+    #: Their part of it. Its tests are all to be left out, so they have only an id and a file.
+    selection: TestsSelected
+    notes: list[str]
+    #: Of the ids that a worker is to find without them, and with them.
+    digest_of_the_others: str
+    digest_of_all: str
+
+
+@dataclass(frozen=True)
+class Recalled:
+    spared: Spared | None = None
+    wants_a_trace: bool = False
+
+
+@dataclass(frozen=True)
+class Recall:
+    """Workers are about to collect. The command answers with `Recalled`."""
+
+
+@dataclass(frozen=True)
 class TerminalWanted:
     """The command answers once it has printed all that came before."""
 
@@ -220,7 +258,7 @@ class StandingBy:
 
 
 #: The controller waits for the answer.
-Question = TerminalWanted | Forecast | Narrowing | StandingBy
+Question = TerminalWanted | Forecast | Recall | Narrowing | StandingBy
 
 
 @dataclass(frozen=True)
@@ -256,6 +294,7 @@ Event = (
     | Warned
     | PluginsPrinted
     | Observed
+    | CollectionTraced
     | RunStopped
     | SessionEnded
 )

@@ -1,12 +1,13 @@
 """What a record says of the code and the machine. Records get uploaded, so never a secret."""
 
+import hashlib
 import importlib.metadata
 import platform
 from collections.abc import Mapping
 from pathlib import Path
 
 import gputest
-from gputest.debug import swallow
+from gputest.debug import log_swallowed, swallow
 from gputest.git import git_says
 
 THREADS = "OMP_NUM_THREADS"
@@ -44,6 +45,14 @@ def library_versions() -> dict[str, str]:
         with swallow(importlib.metadata.PackageNotFoundError):
             versions[name] = importlib.metadata.version(name)
     return versions
+
+
+def digest_of_source(file: Path) -> str:
+    try:
+        return hashlib.blake2b(file.read_bytes(), digest_size=6).hexdigest()
+    except OSError:
+        log_swallowed()
+        return ""
 
 
 def current_commit(folder: Path) -> str | None:

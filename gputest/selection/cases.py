@@ -25,11 +25,11 @@ OF_ITS_OWN_SHARE = (LeftOut.BUDGET, LeftOut.UNCHANGED)
 class Case:
     id: str
     #: What the cases of one test share, and no other test does.
-    test: Hashable
+    test: tuple[str, str]
     #: The test's and the case's names, the same from any working directory.
     test_name: str
     name: str
-    axes: tuple[Hashable, ...] = ()
+    axes: tuple[str, ...] = ()
     sample: SampleSize | None = None
     in_lane: bool = True
     #: False when it is known to be skipped.

@@ -206,7 +206,7 @@ class _Round(Run):
     def answer(self, question: events.Question) -> object:
         if isinstance(question, events.StandingBy):
             return self._when_wanted(question.loaded)
-        if isinstance(question, events.Forecast) and self.wish is not Wish.CHANGED:
+        if isinstance(question, events.Forecast | events.Recall) and self.wish is not Wish.CHANGED:
             return None
         if isinstance(question, events.Narrowing) and self.wish is not Wish.CHANGED:
             others = question.nodeids - self.plan.open_failures

@@ -30,7 +30,7 @@ class Collection:
         #: The first worker's. It binds the others, whose GPUs might have them sample otherwise.
         self.selection: events.TestsSelected | None = None
         self.skip_files: set[str] = set()
-        self._digests: dict[str, int | None] = {}
+        self._digests: dict[str, str | None] = {}
         self._first = ""
         #: The first worker's tests, and the files that it could not collect.
         self._first_found: set[str] = set()
@@ -46,7 +46,7 @@ class Collection:
     def may_start_workers(self) -> bool:
         return self._failed_starts < MAX_FAILED_STARTS
 
-    def note_digest(self, worker: str, digest: int | None) -> None:
+    def note_digest(self, worker: str, digest: str | None) -> None:
         self._digests[worker] = digest
 
     def with_files(self, nodeids: Iterable[str]) -> tuple[tuple[str, str], ...]:

@@ -29,7 +29,7 @@ class Workers(Protocol):
 
     def start(self, order: messages.Order) -> None: ...
 
-    def send(self, name: str, reply: messages.Describe | messages.Next) -> None: ...
+    def send(self, name: str, reply: messages.Reply) -> None: ...
 
     def signal(self, name: str, number: int) -> None: ...
 
@@ -111,7 +111,7 @@ class Worker:
     excused: bool = False
     farewell: messages.Finished | None = None
     kills_for_memory_before: int = field(default_factory=kills_for_memory)
-    #: Its work goes to a cold worker, so nothing that it says counts.
+    #: Its work goes to a new worker, so nothing that it says counts.
     dismissed: bool = False
     #: A test has broken it, so an error as it leaves says nothing new.
     broken: bool = False

@@ -23,6 +23,8 @@ def see_out(
     match message:
         case messages.WantsNext() | messages.TestEnded(waits=True) | messages.Collected():
             workers.send(worker.name, messages.Next(None))
+        case messages.AboutToCollect():
+            workers.send(worker.name, messages.Spare())
         case messages.PhaseEnded() if worker.running:
             worker.running.unwound.append(message)
         case messages.Unwinding() if grace is not None:

@@ -14,6 +14,7 @@ from gputest.runner.controller.audience import Audience
 from gputest.runner.controller.collection import Collection
 from gputest.runner.controller.crew import Crew, RunningTest, Stage, Worker, Workers
 from gputest.runner.controller.deaths import FINISH_GRACE, death_of, outside_tests, see_out
+from gputest.runner.controller.partial_workers import PartialWorkers
 from gputest.runner.controller.placement import Placement
 from gputest.runner.controller.schedule import Schedule
 from gputest.runner.controller.subset import narrowed
@@ -47,6 +48,7 @@ class Dispatcher:
         self._crew = Crew(placement, workers, first_workers, plan.fixture_seed)
         self._schedule: Schedule | None = None
         self._collection = Collection(self._emit, self.stop, keep_going)
+        self._partial = PartialWorkers(audience.recall)
         self._retries = results.Retries(plan.retries)
         self._gpu_suspect = False
         self._stopped = False
@@ -152,17 +154,20 @@ class Dispatcher:
             case messages.Collecting(file):
                 worker.file = file
                 worker.watchdog.allow(self._timeouts.collect, self._clock())
+            case messages.AboutToCollect():
+                self._workers.send(name, self._partial.order_for(name))
             case messages.Collected(digest):
-                self._collection.note_digest(name, digest)
-                if self._collection.agrees(name) or self._stopped:
+                self._collection.note_digest(name, self._partial.whole_digest(name, digest))
+                is_settled = self._collection.agrees(name) or self._stopped
+                if is_settled or self._partial.must_be_replaced(name):
                     self._put_to_work(worker)
                 else:
                     self._workers.send(name, messages.Describe())
             case messages.Described():
-                self._described(worker, message)
+                self._described(worker, self._partial.completed(name, message))
             case messages.Remark(text):
                 self._emit(events.Noted(text))
-            case events.Measured() | events.CollectionSeen() | events.Observed():
+            case _ if isinstance(message, messages.ForTheCommand):
                 self._emit(message)
             case messages.TearsDownOthers(fixture) if worker.running:
                 worker.running.others_fixture = fixture
@@ -187,6 +192,10 @@ class Dispatcher:
                     worker.excused = True
                     worker.watchdog.end_test(Cause.CRASH, "was dismissed", self._clock())
                     return
+            case messages.Refused() | messages.Interrupted() | messages.BrokeDown() if (
+                worker.stage is Stage.STARTING and self._partial.excuses_failed_start(worker.name)
+            ):
+                worker.dismissed = True
             case messages.Refused(text):
                 self._report(ProblemKind.USAGE, text)
                 self.stop("Stopped by an error in the usage or the environment.", ExitCode.USAGE)
@@ -241,9 +250,9 @@ class Dispatcher:
             description = narrowed(
                 description, self._plan, self._audience.to_leave_out(description.selection)
             )
-        if not self._stopped and self._collection.described(
-            worker.name, worker.started_at, description
-        ):
+            self._partial.check_that_none_is_to_run(worker.name, description.selection)
+        is_of_use = not (self._stopped or self._partial.must_be_replaced(worker.name))
+        if is_of_use and self._collection.described(worker.name, worker.started_at, description):
             tests = description.selection
             own, now = self._audience.own_scheduler(tests), self._clock()
             self._schedule = Schedule(self._plan, self._placement, self._crew, tests, now, own)
@@ -252,7 +261,10 @@ class Dispatcher:
         self.start_workers()
 
     def _put_to_work(self, worker: Worker) -> None:
-        worker.stage = Stage.WORKING
+        if self._partial.must_be_replaced(worker.name):
+            worker.retiring = worker.dismissed = worker.excused = True
+        else:
+            worker.stage = Stage.WORKING
         self._send_next(worker)
 
     def _send_next(self, worker: Worker) -> None:
@@ -368,7 +380,7 @@ class Dispatcher:
             )
             self._conclude(worker, test, result, events.Cost(), died=True)
         elif worker.stage is Stage.STARTING or (worker.waiting and not worker.tests_run):
-            if not self._stopped:
+            if not (self._stopped or self._partial.excuses_failed_start(worker.name)):
                 self._collection.died(worker.name, worker.file, death)
         else:
             self._report(ProblemKind.WORKER, outside_tests(worker, death))

@@ -148,7 +148,7 @@ class NodeWorkers:
     def node(self, name: str) -> Any:
         return self._processes[name].node if name in self._processes else None
 
-    def send(self, name: str, reply: messages.Describe | messages.Next) -> None:
+    def send(self, name: str, reply: messages.Reply) -> None:
         with swallow(OSError):
             self._processes[name].stream.sendall(link.frame(reply), socket.MSG_NOSIGNAL)
 

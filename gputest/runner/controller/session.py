@@ -34,7 +34,7 @@ from gputest.runner.controller.relay import Relay
 from gputest.runner.controller.terminal import ControllerTerminal, shows_tracebacks
 from gputest.runner.loop_guard import LoopGuard
 from gputest.runner.protocol import messages, remote
-from gputest.runner.protocol.names import DIST
+from gputest.runner.protocol.names import DIST, FROM_HISTORY
 from gputest.runner.server import forkserver
 from gputest.runner.server.preload import Preloaded, why_variables_need_a_cold_start
 from gputest.selection.cases import LeftOut
@@ -124,8 +124,7 @@ class ControllerSession:
                 "gputest starts its own workers and runs each test once. "
                 "Take out --dist each, --tx and --looponfail."
             )
-        from_history = ("lf", "stepwise", "stepwise_skip", "stepwise_reset")
-        if self._plan.shard and any(getattr(option, name, False) for name in from_history):
+        if self._plan.shard and any(getattr(option, name, False) for name in FROM_HISTORY):
             raise pytest.UsageError(
                 "--lf and --sw select from this machine's history, which other shards lack. "
                 "Take them out of addopts and PYTEST_ADDOPTS, or run without --shard."
@@ -292,6 +291,9 @@ class ControllerSession:
         if self._session.testscollected:
             node = self._workers.node(name)
             self._config.hook.pytest_xdist_node_collection_finished(node=node, ids=self._ids)
+
+    def recall(self) -> events.Recalled:
+        return self._ask(events.Recall()) or events.Recalled()
 
     def to_leave_out(self, selection: events.TestsSelected) -> Mapping[str, LeftOut]:
         if not self._plan.only_changed:

@@ -74,13 +74,13 @@ class Link:
                 data, self._held = self._held, b""
                 self._stream.sendall(data)
 
-    def ask(self, message: messages.FromWorker) -> messages.Describe | messages.Next:
+    def ask(self, message: messages.FromWorker) -> messages.Reply:
         self.tell(message)
         return self.answer()
 
-    def answer(self) -> messages.Describe | messages.Next:
+    def answer(self) -> messages.Reply:
         while self._reader.fill():
             for reply in self._reader.whole_messages():
-                answer: messages.Describe | messages.Next = reply
+                answer: messages.Reply = reply
                 return answer
         return messages.Next(None)

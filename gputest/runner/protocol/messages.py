@@ -5,6 +5,7 @@ from typing import Any
 
 from gputest.records.events import (
     CollectionSeen,
+    CollectionTraced,
     Cost,
     Measured,
     Observed,
@@ -42,6 +43,11 @@ class Order:
 
 
 @dataclass(frozen=True)
+class AboutToCollect:
+    """Only with `independent_files`. Answered by `Spare`."""
+
+
+@dataclass(frozen=True)
 class Collecting:
     #: None once every file is imported.
     file: str | None
@@ -52,7 +58,7 @@ class Collected:
     """Answered by `Describe` or `Next`."""
 
     #: None from an isolated worker that has found its tests.
-    digest: int | None
+    digest: str | None
 
 
 @dataclass(frozen=True)
@@ -234,10 +240,13 @@ class Finished:
     threads: tuple[tuple[str, str], ...] = ()
 
 
+#: The controller only passes these on.
+ForTheCommand = Measured | CollectionSeen | CollectionTraced | Observed
 FromWorker = (
-    Collecting
+    AboutToCollect
+    | Collecting
     | Collected
-    | CollectionSeen
+    | ForTheCommand
     | Described
     | NeedsColdStart
     | TestBegan
@@ -248,8 +257,6 @@ FromWorker = (
     | TestEnded
     | WarningRaised
     | Remark
-    | Measured
-    | Observed
     | StandingBy
     | UsedFixtureSeed
     | Picked
@@ -264,6 +271,14 @@ FromWorker = (
 
 
 @dataclass(frozen=True)
+class Spare:
+    #: The paths of the test files not to import.
+    files: frozenset[str] = frozenset()
+    #: Whether to send `CollectionTraced` before a description.
+    traces: bool = False
+
+
+@dataclass(frozen=True)
 class Describe:
     pass
 
@@ -272,3 +287,6 @@ class Describe:
 class Next:
     #: None tells the worker to leave.
     nodeid: str | None
+
+
+Reply = Spare | Describe | Next

@@ -14,3 +14,5 @@ REPORTER_FOR_EACH_TEST = (
     *("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish"),
     "pytest_internalerror",
 )
+#: pytest's options that select by this machine's earlier runs.
+FROM_HISTORY = ("lf", "stepwise", "stepwise_skip", "stepwise_reset")

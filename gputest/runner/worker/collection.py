@@ -1,7 +1,6 @@
 """A worker's part in collection: it says which file it is at, and then what it found."""
 
 import functools
-import hashlib
 import math
 import os
 import sys
@@ -18,12 +17,13 @@ from gputest.plugin import cases
 from gputest.plugin.selector import SELECTING, Candidate
 from gputest.records.events import SelectedTest, TestsSelected
 from gputest.records.model import speaks_of_gpus
+from gputest.records.provenance import digest_of_source
 from gputest.runner.protocol import messages
 from gputest.runner.protocol.link import Link
 from gputest.runner.worker.parameters import grids_of
 from gputest.runner.worker.phases import PhaseWriter
 from gputest.selection.needs import Needs
-from gputest.selection.seeds import stable_hash
+from gputest.selection.shards import digest_of
 from gputest.toolchains import registry
 
 _IN_ORDER = (
@@ -95,14 +95,14 @@ class WorkerCollection:
         self._link.tell(messages.Collecting(None))
         return (yield)
 
-    def digest(self) -> int | None:
+    def digest(self) -> str | None:
         """The same in workers that collected the same tests, in whatever order."""
         selecting = self._config.stash[SELECTING]
         only = self._order.only
         if only and all(nodeid in selecting.candidates for nodeid, _ in only):
             return None
         failed = [report.file for report in self.files if report.failed]
-        return stable_hash(*sorted({*selecting.candidates, *selecting.left_out, *failed}))
+        return digest_of({*selecting.candidates, *selecting.left_out, *failed})
 
     def describe(self, dist: str, libraries: tuple[str, ...]) -> messages.Described:
         selecting = self._config.stash[SELECTING]
@@ -131,7 +131,7 @@ class WorkerCollection:
                 groups_of(each),
                 each.skip_reason,
                 nodeid in self._plan.earlier_failures,
-                each.named,
+                each.case.named,
                 # A suite may remember an earlier test's pick, and never ask for this one's.
                 each.skip_reason is None
                 and (each.is_isolated or bool(plan.isolate) or nodeid in plan.pins_by_test),
@@ -152,7 +152,7 @@ class WorkerCollection:
             tuple(name for name in libraries if registry.for_library(name)),
             grids_of(items, samples),
             slow=[nodeid for nodeid, each in candidates.items() if each.is_slow],
-            sources={file: _digest_of(path) for file, path in files.items()},
+            sources={file: digest_of_source(path) for file, path in files.items()},
             own_sampler=selecting.suite_samples_itself,
             about_gpus=_is_about_gpus(tests),
             paths=frozenset(map(str, files.values())) if plan.tracks else frozenset(),
@@ -174,11 +174,3 @@ def _last_change_of(path: Path) -> float:
     except OSError:
         log_swallowed()
         return math.inf  # It has only just gone.
-
-
-def _digest_of(file: Path) -> str:
-    try:
-        return hashlib.blake2b(file.read_bytes(), digest_size=6).hexdigest()
-    except OSError:
-        log_swallowed()
-        return ""

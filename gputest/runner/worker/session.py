@@ -6,7 +6,7 @@ import importlib
 import linecache
 import os
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -78,6 +78,7 @@ class WorkerSession:
         )
         self._fixture_costs, self._peaks = FixtureCosts(), PeakMemory()
         self._tracking, self._threads = watchers.tracking, watchers.threads
+        self._before_describing: Callable[[messages.Described], None] = lambda _: None
         self._collected = False
         self._current: Candidate | None = None
         self._next: messages.Next | None = None
@@ -106,6 +107,12 @@ class WorkerSession:
         plugins.register(Tracebacks(config), "gputest-tracebacks")
         plugins.register(self._faults, "gputest-faults")
         plugins.register(LoopGuard(lambda: self._collected), "gputest-loop-guard")
+        if self._tracking and self._plan.spares_files and not self._assignment.order.only:
+            from gputest.runner.worker.sparing import Sparing
+
+            sparing = Sparing(config, self._link, self._tracking.owns)
+            self._before_describing = sparing.tell_of
+            plugins.register(sparing, "gputest-sparing")
         if isinstance(seeding := plugins.get_plugin(Seeding.NAME), Seeding):
             seeding.fixture_seed = self._assignment.order.fixture_seed
             seeding.on_fixture_seed_used = lambda: self._link.tell(messages.UsedFixtureSeed())
@@ -196,9 +203,9 @@ class WorkerSession:
             self._limits.of(nodeid, candidate.item)  # A bad mark is refused before any test runs.
         reply = self._link.ask(messages.Collected(self.collection.digest()))
         if isinstance(reply, messages.Describe):
-            reply = self._link.ask(
-                self.collection.describe(self._dist, preloaded.libraries_in_use())
-            )
+            description = self.collection.describe(self._dist, preloaded.libraries_in_use())
+            self._before_describing(description)
+            reply = self._link.ask(description)
         return _as_next(reply).nodeid
 
     def _run(
@@ -367,5 +374,5 @@ class WorkerSession:
         return result
 
 
-def _as_next(reply: messages.Describe | messages.Next) -> messages.Next:
+def _as_next(reply: messages.Reply) -> messages.Next:
     return reply if isinstance(reply, messages.Next) else messages.Next(None)

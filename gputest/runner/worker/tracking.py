@@ -84,6 +84,9 @@ class Tracking:
     def loaded(self) -> frozenset[str]:
         return frozenset([*own_modules(self._places), *(atom[1] for atom in self._shared)])
 
+    def owns(self, file: str) -> bool:
+        return self._tracer.owns(file)
+
     def collected(self) -> None:
         self._start_up.close()
         self._tell(None, set())

@@ -1,6 +1,7 @@
 """The dispatcher, with scripted workers and a clock that the test moves."""
 
 import signal
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -24,6 +25,7 @@ class Run:
 
     def __init__(self, tests="abc", workers=1, retries=0, groups=()):
         self.now, self.events, self.orders, self.signals, self.next = 0.0, [], [], [], {}
+        self.spared, self.recalled = {}, events.Recalled()
         tests = [events.SelectedTest(name, "t.py", groups=groups) for name in tests]
         self._description = messages.Described(events.TestsSelected(tests, {}), [], [], [])
         plan = SimpleNamespace(
@@ -51,6 +53,8 @@ class Run:
     def send(self, name, reply):
         if isinstance(reply, messages.Describe):
             self.hear(name, self._description)
+        elif isinstance(reply, messages.Spare):
+            self.spared[name] = set(reply.files)
         else:
             self.next[name] = reply.nodeid
 
@@ -68,6 +72,9 @@ class Run:
 
     def collected(self, worker, description):
         pass
+
+    def recall(self):
+        return self.recalled
 
     def to_leave_out(self, selection):
         return {}
@@ -316,3 +323,22 @@ def test_a_test_that_needs_a_cold_start_counts_only_there():
     run.leave("gw0")
     assert [order.cold for order in run.orders] == [False, True]
     assert run.work("gw1") == "abc" and set(run.finish().values()) == {"passed"}
+
+
+def test_a_worker_that_is_dismissed_before_it_collects_is_still_answered():
+    run = Run()
+    run.hear("gw0", messages.NeedsColdStart("it forks"))
+    run.hear("gw0", messages.AboutToCollect())
+    assert run.spared == {"gw0": set()}
+
+
+def test_no_worker_gets_a_test_of_a_file_that_it_has_passed_over():
+    run, rest = Run("ab", workers=2), events.TestsSelected([events.SelectedTest("b", "u.py")], {})
+    rest = replace(rest, paths=frozenset(["u.py"]))
+    run.recalled = events.Recalled(events.Spared(rest, [], 0, 0))
+    for name in ("gw0", "gw1"):
+        run.hear(name, messages.AboutToCollect())
+    assert run.work("gw0") == run.work("gw1") == ""
+    run.hear("gw2", messages.AboutToCollect())
+    assert run.spared == {"gw0": {"u.py"}, "gw1": {"u.py"}, "gw2": set()}
+    assert run.work("gw2") == "ab" and not run.problems
