@@ -180,6 +180,8 @@ def test_a_file_that_was_read_ahead_is_read_again_after_a_write(tmp_path, monkey
     (file := tmp_path / "data").write_text("1")
     monkeypatch.setattr(facts, "time", SimpleNamespace(time=lambda: time.time() + age))
     before, ahead, stamp = new_facts().digest("file:data"), new_facts(), file.stat()
+    if not age:  # As where stamps are coarse.
+        monkeypatch.setattr(facts, "os", SimpleNamespace(**vars(os) | {"stat": lambda _: stamp}))
     ahead.prepare("file:data")
     file.write_text("2")
     while age and file.stat().st_ctime_ns == stamp.st_ctime_ns:  # As it would after so long.
